@@ -1,0 +1,1 @@
+//! Fast f32 CPU kernels for machine learning.
