@@ -1,0 +1,102 @@
+//! Copying operands into the order in which the microkernel reads them.
+
+use super::tile::{Panels, tile_cols};
+use crate::matrix::View;
+use crate::simd::{Simd, for_each_vector};
+use crate::team::blocks;
+
+/// The floats that [`pack`] needs for this many rows and columns.
+pub(crate) fn packed_len<S: Simd>(rows: usize, cols: usize) -> usize {
+    rows * cols.next_multiple_of(tile_cols::<S>())
+}
+
+/// Copies `b` into contiguous panels. The last is not padded, since the microkernel masks it.
+///
+/// # Safety
+/// `b` is readable, and `to` addresses [`packed_len`] floats apart from it.
+pub(crate) unsafe fn pack<S: Simd>(s: S, b: View, to: *mut f32) -> Panels {
+    let width = tile_cols::<S>();
+    // SAFETY: the panel that starts at column `col` fills at most `b.rows × width` floats from
+    // `col × b.rows` on.
+    unsafe {
+        if b.is_row_major() {
+            s.vectorize(
+                #[inline(always)]
+                move || {
+                    let whole = b.cols - b.cols % width;
+                    // A few rows at a time: the reads stream, and the writes fill adjacent lines.
+                    for rows in blocks(0..b.rows, 8) {
+                        for panel in 0..whole / width {
+                            for row in rows.clone() {
+                                let from = b.at(row, 0).add(panel * width);
+                                let to = to.add((panel * b.rows + row) * width);
+                                for vector in 0..S::TILE_VECTORS {
+                                    s.store(
+                                        to.add(vector * S::LANES),
+                                        s.load(from.add(vector * S::LANES)),
+                                    );
+                                }
+                            }
+                        }
+                        for row in rows {
+                            let (from, to) = (
+                                b.at(row, whole),
+                                to.wrapping_add(whole * b.rows + row * width),
+                            );
+                            for_each_vector(
+                                s,
+                                b.cols - whole,
+                                #[inline(always)]
+                                |at, count| s.store(to.add(at), s.load_first(from.add(at), count)),
+                            );
+                        }
+                    }
+                },
+            );
+        } else {
+            for cols in blocks(0..b.cols, width) {
+                let panel = to.add(cols.start * b.rows);
+                transpose(s, b.col_range(cols).transposed(), panel, width);
+            }
+        }
+    }
+    Panels::packed::<S>(to, b.rows)
+}
+
+/// Writes the transpose of the row-major `from` as rows that start `stride` floats apart.
+///
+/// # Safety
+/// `from` is readable, and `to` addresses `from.cols` such rows apart from it.
+pub(super) unsafe fn transpose<S: Simd>(s: S, from: View, to: *mut f32, stride: usize) {
+    let (start, side) = (from.at(0, 0), S::SQUARE);
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            if from.rows < side || from.cols < side {
+                for row in 0..from.rows {
+                    for col in 0..from.cols {
+                        // SAFETY: both indices are in bounds.
+                        unsafe {
+                            *to.add(col * stride + row) = *start.add(row * from.row_step + col)
+                        };
+                    }
+                }
+                return;
+            }
+            // A ragged edge is covered by a last square that overlaps its neighbour.
+            for row in (0..from.rows.div_ceil(side)).map(|i| (i * side).min(from.rows - side)) {
+                for col in (0..from.cols.div_ceil(side)).map(|i| (i * side).min(from.cols - side)) {
+                    // SAFETY: the square is in bounds.
+                    unsafe {
+                        s.transpose_square(
+                            start.add(row * from.row_step + col),
+                            from.row_step,
+                            to.add(col * stride + row),
+                            stride,
+                        );
+                    }
+                }
+            }
+        },
+    );
+}

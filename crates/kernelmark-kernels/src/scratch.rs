@@ -1,0 +1,73 @@
+//! Working memory that outlives a call, and the raw pointers that threads share.
+
+use crate::simd::LINE;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([f32; LINE]);
+
+/// Floats that start on a cache line. It only grows, so a warm call allocates nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Buffer(Vec<Line>);
+
+impl Buffer {
+    /// Room for `len` floats with unspecified values, valid until the next call.
+    #[inline]
+    pub(crate) fn reserve(&mut self, len: usize) -> *mut f32 {
+        let lines = len.div_ceil(LINE);
+        if self.0.len() < lines {
+            self.0 = vec![Line([0.0; LINE]); lines];
+        }
+        self.0.as_mut_ptr().cast()
+    }
+
+    pub(crate) fn as_ptr(&self) -> *const f32 {
+        self.0.as_ptr().cast()
+    }
+}
+
+/// One thread's working memory, aligned so that two threads' headers never share a line.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Scratch {
+    pub a: Buffer,
+    pub b: Buffer,
+    pub c: Buffer,
+}
+
+/// Floats that a job's threads read.
+#[derive(Clone, Copy)]
+pub(crate) struct Source(pub *const f32);
+
+/// Floats that a job's threads write, each its own part.
+#[derive(Clone, Copy)]
+pub(crate) struct Sink(pub *mut f32);
+
+// SAFETY: sharing an address is harmless; each access is `unsafe` and argues its own case.
+unsafe impl Sync for Source {}
+// SAFETY: as for `Source`.
+unsafe impl Sync for Sink {}
+
+impl Source {
+    #[inline(always)]
+    pub(crate) fn of(data: &[f32]) -> Self {
+        Self(data.as_ptr())
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(self, offset: usize) -> *const f32 {
+        self.0.wrapping_add(offset)
+    }
+}
+
+impl Sink {
+    #[inline(always)]
+    pub(crate) fn of(data: &mut [f32]) -> Self {
+        Self(data.as_mut_ptr())
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(self, offset: usize) -> *mut f32 {
+        self.0.wrapping_add(offset)
+    }
+}

@@ -1,0 +1,255 @@
+//! Matrix products on every path, layout and epilogue.
+
+use kernelmark_kernels::{Activation, GemmOptions, MatMut, MatRef, Strategy as Path};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::guarded::Guarded;
+use crate::support::{ACTIVATIONS, Random, U, activate, assert_near, config, dot, engines, size};
+
+/// `None` stands for weights that are packed beforehand.
+const PATHS: [Option<Path>; 5] = [
+    Some(Path::Auto),
+    Some(Path::BroadcastB),
+    Some(Path::SharedB),
+    Some(Path::PrivateB),
+    None,
+];
+
+/// A matrix with NaN between its rows, which spoils any result that reads there.
+struct Stored {
+    data: Guarded,
+    rows: usize,
+    cols: usize,
+    stride: usize,
+    transposed: bool,
+}
+
+impl Stored {
+    fn new(random: &mut Random, [rows, cols]: [usize; 2], gap: usize, transposed: bool) -> Self {
+        let (rows, cols) = if transposed {
+            (cols, rows)
+        } else {
+            (rows, cols)
+        };
+        let stride = cols + gap;
+        let len = (rows * stride).saturating_sub(gap);
+        let data = Guarded::new((0..len).map(|i| {
+            if i % stride < cols {
+                random.signed()
+            } else {
+                f32::NAN
+            }
+        }));
+        Self {
+            data,
+            rows,
+            cols,
+            stride,
+            transposed,
+        }
+    }
+
+    fn view(&self) -> MatRef<'_> {
+        let view = MatRef::strided(&self.data, self.rows, self.cols, self.stride).unwrap();
+        if self.transposed {
+            view.transposed()
+        } else {
+            view
+        }
+    }
+
+    fn get(&self, row: usize, col: usize) -> f32 {
+        self.data[if self.transposed {
+            col * self.stride + row
+        } else {
+            row * self.stride + col
+        }]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    shape: [usize; 3],
+    transposed: [bool; 2],
+    gaps: [usize; 3],
+    alpha: f32,
+    beta: f32,
+    bias: bool,
+    activation: Option<Activation>,
+    residual: bool,
+    seed: u64,
+}
+
+impl Case {
+    fn fused(shape: [usize; 3], transposed: [bool; 2]) -> Self {
+        Self {
+            shape,
+            transposed,
+            gaps: [1, 0, 3],
+            alpha: 0.5,
+            beta: -2.0,
+            bias: true,
+            activation: Some(Activation::Relu),
+            residual: true,
+            seed: 7,
+        }
+    }
+
+    fn check(self, thread_counts: impl IntoIterator<Item = usize>) {
+        let [m, n, k] = self.shape;
+        let random = &mut Random(self.seed);
+        let a = Stored::new(random, [m, k], self.gaps[0], self.transposed[0]);
+        let b = Stored::new(random, [k, n], self.gaps[1], self.transposed[1]);
+        let old = Stored::new(random, [m, n], self.gaps[2], false);
+        let residual = Stored::new(random, [m, n], self.gaps[0], false);
+        let bias = random.floats(n);
+
+        let mut options = GemmOptions::default().alpha(self.alpha).beta(self.beta);
+        options.bias = self.bias.then_some(&bias);
+        options.activation = self.activation;
+        options.residual = self.residual.then(|| residual.view());
+
+        let expect = |row, col| {
+            let (sum, unit) = dot((0..k).map(|term| (a.get(row, term), b.get(term, col))));
+            let kept = f64::from(self.beta) * f64::from(old.get(row, col));
+            let bias = if self.bias { f64::from(bias[col]) } else { 0.0 };
+            let residual = if self.residual {
+                f64::from(residual.get(row, col))
+            } else {
+                0.0
+            };
+            let linear = f64::from(self.alpha) * sum + kept + bias;
+            let y = self
+                .activation
+                .map_or(linear, |activation| activate(activation, linear))
+                + residual;
+            (
+                y,
+                4.0 * (unit * f64::from(self.alpha.abs())
+                    + U * (linear.abs() + kept.abs() + bias.abs() + residual.abs())),
+            )
+        };
+        let expected: Vec<_> = (0..m * n).map(|i| expect(i / n, i % n)).collect();
+
+        for mut engine in thread_counts.into_iter().flat_map(engines) {
+            for path in PATHS {
+                let mut c = if self.beta == 0.0 {
+                    Guarded::nan(old.data.len())
+                } else {
+                    Guarded::new(old.data.iter().copied())
+                };
+                let gaps = || (0..old.data.len()).filter(|i| i % old.stride >= n);
+                gaps().for_each(|i| c[i] = 9.0);
+                let out = MatMut::strided(&mut c, m, n, old.stride).unwrap();
+                match path {
+                    Some(path) => engine.gemm(a.view(), b.view(), out, &options.strategy(path)),
+                    None => {
+                        engine.gemm_packed(a.view(), &engine.pack_weights(b.view()), out, &options)
+                    }
+                }
+                .unwrap();
+                for (i, &(y, tolerance)) in expected.iter().enumerate() {
+                    let actual = c[i / n * old.stride + i % n];
+                    let is_near = (f64::from(actual) - y).abs() <= tolerance;
+                    assert!(
+                        is_near,
+                        "{engine:?}, {path:?}, {self:?}: element {i} is {actual}, not {y}"
+                    );
+                }
+                assert!(
+                    gaps().all(|i| c[i] == 9.0),
+                    "{engine:?}, {path:?}: wrote between rows"
+                );
+            }
+        }
+    }
+}
+
+prop_compose! {
+    fn case(most: [usize; 3])(
+        shape in [size(most[0]), size(most[1]), size(most[2])],
+        transposed in any::<[bool; 2]>(),
+        gaps in [select(&[0, 0, 1, 19]), select(&[0, 0, 1, 19]), select(&[0, 0, 1, 19])],
+        alpha in select(&[1.0, 1.0, -0.75_f32]),
+        beta in select(&[0.0, 0.0, 1.0, 0.5_f32]),
+        (bias, residual) in any::<(bool, bool)>(),
+        activation in proptest::option::of(select(&ACTIVATIONS)),
+        seed in any::<u64>(),
+    ) -> Case {
+        Case { shape, transposed, gaps, alpha, beta, bias, activation, residual, seed }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(400))]
+
+    #[test]
+    fn any_shape_layout_and_epilogue(case in case([90, 150, 600]), threads in 1..=3_usize) {
+        case.check([threads]);
+    }
+
+    #[test]
+    fn gemv_in_both_layouts(k in size(400), n in size(400), transposed: bool, gap in 0..2_usize, seed: u64) {
+        let random = &mut Random(seed);
+        let (x, b) = (random.floats(k), Stored::new(random, [k, n], gap, transposed));
+        for mut engine in engines(1 + seed as usize % 3) {
+            let mut y = Guarded::nan(n);
+            engine.gemv(&x, b.view(), &mut y).unwrap();
+            for col in 0..n {
+                let (sum, unit) = dot((0..k).map(|term| (x[term], b.get(term, col))));
+                assert_near(&engine, col, y[col], sum, 4.0 * unit);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_edge_of_the_tile() {
+    for m in 1..=7 {
+        for n in 1..=65 {
+            Case::fused([m, n, 5], [false; 2]).check([1]);
+        }
+    }
+}
+
+#[test]
+fn shapes_that_cross_every_cache_block() {
+    for shape in [
+        [20, 1100, 530],
+        [1100, 20, 530],
+        [9000, 17, 20],
+        [3, 9000, 40],
+        [1, 9000, 70],
+        [9000, 1, 70],
+        [1, 5, 40_000],
+    ] {
+        for transposed in [[false, false], [false, true], [true, false], [true, true]] {
+            Case::fused(shape, transposed).check([1, 2]);
+        }
+    }
+}
+
+#[test]
+fn one_to_seventeen_threads() {
+    for shape in [
+        [131, 173, 97],
+        [7, 1201, 260],
+        [1201, 7, 260],
+        [1, 1500, 700],
+    ] {
+        Case::fused(shape, [false; 2]).check(1..=17);
+    }
+}
+
+#[test]
+fn a_side_of_zero() {
+    for shape in [[0, 3, 4], [3, 0, 4], [3, 4, 0], [0, 0, 0]] {
+        let case = Case {
+            gaps: [0; 3],
+            ..Case::fused(shape, [false; 2])
+        };
+        case.check([1]);
+        Case { beta: 0.0, ..case }.check([1]);
+    }
+}

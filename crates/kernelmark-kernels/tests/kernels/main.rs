@@ -1,0 +1,11 @@
+//! Every kernel against an f64 reference, on every instruction set of this CPU.
+//!
+//! `KERNELMARK_TEST_ISA=NAME` tests that set alone, and fails unless it is the one detected.
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` change how many cases are drawn, and which.
+
+mod attention;
+mod elementwise;
+mod gemm;
+mod guarded;
+mod rows;
+mod support;
