@@ -20,6 +20,7 @@ impl Engine {
         let (x, y) = (Source::of(x), Sink::of(y));
         // SAFETY: both slices hold `len` floats.
         with_simd!(self.token, |s| unsafe {
+            let s = s.quad();
             combine(
                 s,
                 &mut self.team,
@@ -43,6 +44,7 @@ impl Engine {
         let inputs = [Source::of(a), Source::of(b)];
         // SAFETY: the lengths were just checked.
         with_simd!(self.token, |s| unsafe {
+            let s = s.quad();
             combine(
                 s,
                 &mut self.team,
@@ -66,6 +68,7 @@ impl Engine {
         let inputs = [Source::of(a), Source::of(b)];
         // SAFETY: the lengths were just checked.
         with_simd!(self.token, |s| unsafe {
+            let s = s.quad();
             combine(
                 s,
                 &mut self.team,
@@ -89,6 +92,7 @@ impl Engine {
         expect("the length of out", out.len(), len)?;
         // SAFETY: both slices hold `len` floats.
         with_simd!(self.token, |s| unsafe {
+            let s = s.quad();
             combine(
                 s,
                 &mut self.team,

@@ -193,6 +193,17 @@ impl View {
         self.block(0..self.rows, cols)
     }
 
+    /// The same floats of a row-major matrix, as one long row if it has no gaps.
+    #[inline(always)]
+    pub(crate) fn flattened(self) -> Self {
+        let len = self.rows * self.cols;
+        if self.row_step == self.cols {
+            Self::new(self.start, 1, len, len)
+        } else {
+            self
+        }
+    }
+
     /// Whether each row's floats are next to each other.
     #[inline(always)]
     pub(crate) fn is_row_major(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::error::{expect, whole_rows};
 use crate::scratch::{Sink, Source};
-use crate::simd::{Simd, fold_vectors, for_each_vector, with_simd};
+use crate::simd::{Simd, for_each_vector, for_each_vector_backward, prefetch_vector, with_simd};
 use crate::{Engine, Error};
 
 impl Engine {
@@ -90,7 +90,7 @@ impl Engine {
             expect("the length of residual", residual.len(), x.len())?;
             expect("the length of sum", sum.len(), x.len())?;
         }
-        let norm = Norm {
+        let norm = &Norm {
             x: Source::of(x),
             residual_and_sum: residual_and_sum
                 .map(|(residual, sum)| (Source::of(residual), Sink::of(sum))),
@@ -99,15 +99,18 @@ impl Engine {
             out: Sink::of(out),
             cols,
             eps,
+            per_col: 1.0 / cols as f32,
+            overflows_l1: 3 * cols > self.team.capacity.l1,
         };
         self.team
             .split(rows, 1, rows * (cols / 2 + 32), move |rows, _| {
                 with_simd!(token, |s| s.vectorize(
                     #[inline(always)]
                     move || {
-                        for row in rows {
+                        let norm = *norm;
+                        for row in rows.clone() {
                             // SAFETY: the lengths were checked above, and only this thread has the row.
-                            unsafe { norm.row(s, row) };
+                            unsafe { norm.row(s.quad(), row, (row + 1).min(rows.end - 1)) };
                         }
                     }
                 ));
@@ -126,16 +129,20 @@ struct Norm {
     out: Sink,
     cols: usize,
     eps: f32,
+    per_col: f32,
+    /// Whether a row, `gamma` and the result are too much for L1.
+    overflows_l1: bool,
 }
 
 impl Norm {
+    /// Normalises one row, and prefetches the `next`.
+    ///
     /// # Safety
     /// The row exists in each tensor, and no other thread writes it.
     #[inline(always)]
-    unsafe fn row<S: Simd>(self, s: S, row: usize) {
+    unsafe fn row<S: Simd>(self, s: S, row: usize, next: usize) {
         let Self { cols, gamma, .. } = self;
         let (mut x, out) = (self.x.at(row * cols), self.out.at(row * cols));
-        let per_col = 1.0 / cols as f32;
         // SAFETY: every access is within the row, or within `gamma` and `beta`, which are as long.
         unsafe {
             if let Some((residual, sum)) = self.residual_and_sum {
@@ -155,29 +162,11 @@ impl Norm {
                 x = sum;
             }
             if let Some(beta) = self.beta {
-                // The variance comes from a second pass: mean(x²) − mean² would cancel to noise
-                // when the mean is far from zero.
-                let total = sum_over(
+                let (mean, variance) = self.moments(s, x);
+                let (mean, scale) = (s.splat(mean), s.splat(1.0 / (variance + self.eps).sqrt()));
+                self.write(
                     s,
-                    cols,
-                    #[inline(always)]
-                    |sum, at, count| s.add(sum, s.load_first(x.add(at), count)),
-                );
-                let mean = s.splat(total * per_col);
-                let squares = sum_over(
-                    s,
-                    cols,
-                    #[inline(always)]
-                    |sum, at, count| {
-                        let centred =
-                            s.pad(s.sub(s.load_first(x.add(at), count), mean), count, 0.0);
-                        s.mul_add(centred, centred, sum)
-                    },
-                );
-                let scale = s.splat(1.0 / (squares * per_col + self.eps).sqrt());
-                for_each_vector(
-                    s,
-                    cols,
+                    next,
                     #[inline(always)]
                     |at, count| {
                         let z = s.mul(s.sub(s.load_first(x.add(at), count), mean), scale);
@@ -190,42 +179,105 @@ impl Norm {
                     },
                 );
             } else {
-                let squares = sum_over(
-                    s,
-                    cols,
-                    #[inline(always)]
-                    |sum, at, count| {
-                        let x = s.load_first(x.add(at), count);
-                        s.mul_add(x, x, sum)
-                    },
+                let scale = s.splat(
+                    1.0 / (self.mean_square(
+                        s.pair(),
+                        x,
+                        #[inline(always)]
+                        |x, _| x,
+                    ) + self.eps)
+                        .sqrt(),
                 );
-                let scale = s.splat(1.0 / (squares * per_col + self.eps).sqrt());
-                for_each_vector(
+                self.write(
                     s,
-                    cols,
+                    next,
                     #[inline(always)]
                     |at, count| {
-                        let z = s.mul(s.load_first(x.add(at), count), scale);
-                        s.store_first(
-                            out.add(at),
-                            count,
-                            s.mul(z, s.load_first(gamma.at(at), count)),
+                        // The scale comes last, so that the loop can start before the square root ends.
+                        let y = s.mul(
+                            s.load_first(x.add(at), count),
+                            s.load_first(gamma.at(at), count),
                         );
+                        s.store_first(out.add(at), count, s.mul(y, scale));
                     },
                 );
             }
         }
     }
-}
 
-#[inline(always)]
-fn sum_over<S: Simd>(s: S, len: usize, step: impl FnMut(S::V, usize, usize) -> S::V) -> f32 {
-    s.reduce_add(fold_vectors(
-        s,
-        len,
-        s.zero(),
-        step,
-        #[inline(always)]
-        |a, b| s.add(a, b),
-    ))
+    /// The mean and the variance of the row at `x`.
+    #[inline(always)]
+    unsafe fn moments<S: Simd>(self, s: S, x: *const f32) -> (f32, f32) {
+        let mut sum = s.zero();
+        // SAFETY: the caller vouches for the row.
+        unsafe {
+            let mean_square = self.mean_square(
+                s,
+                x,
+                #[inline(always)]
+                |x, _| {
+                    sum = s.add(sum, x);
+                    x
+                },
+            );
+            let mean = s.reduce_add(sum) * self.per_col;
+            // The difference loses at most one bit while the mean is within a standard deviation
+            // of zero. Further out it cancels to noise, and a second pass is needed.
+            if mean_square.is_finite() && 2.0 * mean * mean <= mean_square {
+                return (mean, mean_square - mean * mean);
+            }
+            (
+                mean,
+                self.mean_square(
+                    s,
+                    x,
+                    #[inline(always)]
+                    |x, count| s.pad(s.sub(x, s.splat(mean)), count, 0.0),
+                ),
+            )
+        }
+    }
+
+    /// The mean of `f(vector, count)²` over the row at `x`.
+    #[inline(always)]
+    unsafe fn mean_square<S: Simd>(
+        self,
+        s: S,
+        x: *const f32,
+        mut f: impl FnMut(S::V, usize) -> S::V,
+    ) -> f32 {
+        let mut squares = s.zero();
+        for_each_vector(
+            s,
+            self.cols,
+            #[inline(always)]
+            |at, count| {
+                // SAFETY: `at + count` is within the row.
+                let y = f(unsafe { s.load_first(x.add(at), count) }, count);
+                squares = s.mul_add(y, y, squares);
+            },
+        );
+        s.reduce_add(squares) * self.per_col
+    }
+
+    /// Runs the pass that writes a row.
+    #[inline(always)]
+    fn write<S: Simd>(self, s: S, next: usize, body: impl Fn(usize, usize)) {
+        if self.overflows_l1 {
+            // The end of the row was read last, so it is the part that L1 still holds.
+            for_each_vector_backward(s, self.cols, body);
+        } else {
+            let next = self.x.at(next * self.cols);
+
+            for_each_vector(
+                s,
+                self.cols,
+                #[inline(always)]
+                |at, count| {
+                    prefetch_vector(s, next.wrapping_add(at));
+                    body(at, count);
+                },
+            );
+        }
+    }
 }

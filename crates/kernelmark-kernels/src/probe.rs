@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::error::expect;
 use crate::scratch::{Sink, Source};
-use crate::simd::{LINE, Simd, fold_vectors, for_each_vector, with_simd};
+use crate::simd::{LINE, Simd, for_each_vector, with_simd};
 use crate::team::share;
 use crate::{Engine, Error};
 
@@ -21,7 +21,7 @@ impl Engine {
         rounds.saturating_mul(with_simd!(token, |s| flops_per_round(s)) * threads as u64)
     }
 
-    /// Reads `data` `repeats` times, each thread its own share, and returns the sum of one pass.
+    /// Reads `data` `repeats` times, each thread its own share, and returns the sum of a pass.
     pub fn stream_read(&mut self, data: &[f32], repeats: usize) -> f32 {
         let (token, source) = (self.token, Source::of(data));
         let total = AtomicU32::new(0);
@@ -134,43 +134,25 @@ fn burn<S: Simd>(s: S, rounds: u64) {
 /// # Safety
 /// `data` addresses `len` floats.
 unsafe fn read<S: Simd>(s: S, data: *const f32, len: usize, repeats: usize) -> f32 {
+    // Eight sums, so that the loads never wait for an addition.
+    let s = s.quad().pair();
     s.vectorize(
         #[inline(always)]
         move || {
             let mut sum = s.zero();
             for _ in 0..repeats {
                 let data = black_box(data);
-                // Summing the two halves of a pair first leaves one dependent addition for two loads.
-                let (pairs, paired) = (len / (2 * S::LANES), len - len % (2 * S::LANES));
-                // SAFETY: the first loop covers `0..paired`, and the second the rest of `len`.
-                unsafe {
-                    sum = fold_vectors(
-                        s,
-                        pairs * S::LANES,
-                        s.zero(),
-                        #[inline(always)]
-                        |sum, at, _| {
-                            s.add(
-                                sum,
-                                s.add(
-                                    s.load(data.add(2 * at)),
-                                    s.load(data.add(2 * at + S::LANES)),
-                                ),
-                            )
-                        },
-                        #[inline(always)]
-                        |a, b| s.add(a, b),
-                    );
-                    for_each_vector(
-                        s,
-                        len - paired,
-                        #[inline(always)]
-                        |at, count| sum = s.add(sum, s.load_first(data.add(paired + at), count)),
-                    );
-                }
-                sum = black_box(sum);
+                for_each_vector(
+                    s,
+                    len,
+                    #[inline(always)]
+                    |at, count| {
+                        // SAFETY: `at + count` is at most `len`.
+                        sum = s.add(sum, unsafe { s.load_first(data.add(at), count) });
+                    },
+                );
             }
-            s.reduce_add(sum)
+            s.reduce_add(sum) / repeats.max(1) as f32
         },
     )
 }
@@ -178,21 +160,22 @@ unsafe fn read<S: Simd>(s: S, data: *const f32, len: usize, repeats: usize) -> f
 /// # Safety
 /// Both address `len` floats, and are the same or do not overlap.
 unsafe fn copy<S: Simd>(s: S, from: *const f32, to: *mut f32, len: usize, repeats: usize) {
+    let s = s.quad();
     s.vectorize(
         #[inline(always)]
         move || {
             for _ in 0..repeats {
                 let (from, to) = black_box((from, to));
-                fold_vectors(
+                for_each_vector(
                     s,
                     len,
-                    (),
-                    // SAFETY: `at + count` is at most `len`.
                     #[inline(always)]
-                    |(), at, count| unsafe {
-                        s.store_first(to.add(at), count, s.load_first(from.add(at), count))
+                    |at, count| {
+                        // SAFETY: `at + count` is at most `len`.
+                        unsafe {
+                            s.store_first(to.add(at), count, s.load_first(from.add(at), count))
+                        };
                     },
-                    |(), ()| (),
                 );
             }
         },

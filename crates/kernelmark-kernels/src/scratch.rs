@@ -1,5 +1,6 @@
 //! Working memory that outlives a call, and the raw pointers that threads share.
 
+use crate::gemm::Tally;
 use crate::simd::LINE;
 
 #[derive(Clone, Copy)]
@@ -33,6 +34,7 @@ pub(crate) struct Scratch {
     pub a: Buffer,
     pub b: Buffer,
     pub c: Buffer,
+    pub tally: Tally,
 }
 
 /// Floats that a job's threads read.

@@ -1,9 +1,9 @@
 //! Softmax along rows, and the three passes that attention shares with it.
 
 use crate::error::{expect, whole_rows};
-use crate::math::exp;
+use crate::math::{exp, exp_each};
 use crate::scratch::{Sink, Source};
-use crate::simd::{Simd, fold_vectors, for_each_vector, with_simd};
+use crate::simd::{Simd, for_each_vector, prefetch_vector, with_simd};
 use crate::{Engine, Error};
 
 impl Engine {
@@ -42,11 +42,14 @@ impl Engine {
                 with_simd!(token, |s| s.vectorize(
                     #[inline(always)]
                     move || {
-                        for row in rows {
+                        for row in rows.clone() {
+                            // The last row prefetches itself: what follows it may be unmapped, or another thread's.
+                            let next = (row + 1).min(rows.end - 1) * cols;
+                            let next = [x.at(next), out.at(next).cast_const()];
                             let (x, out) = (x.at(row * cols), out.at(row * cols));
                             // SAFETY: the row is in bounds, and only this thread has it.
                             unsafe {
-                                let sum = exponentiate(s, x, largest(s, x, cols), out, cols);
+                                let sum = exponentiate(s, x, largest(s, x, cols), out, cols, &next);
                                 rescale(s, out, 1.0 / sum, cols);
                             }
                         }
@@ -62,25 +65,27 @@ impl Engine {
 /// `x` addresses `len` floats.
 #[inline(always)]
 pub(crate) unsafe fn largest<S: Simd>(s: S, x: *const f32, len: usize) -> f32 {
-    s.reduce_max(fold_vectors(
+    let s = s.quad();
+    let mut most = s.splat(f32::NEG_INFINITY);
+    for_each_vector(
         s,
         len,
-        s.splat(f32::NEG_INFINITY),
         #[inline(always)]
-        |most, at, count| {
+        |at, count| {
             // SAFETY: `at + count` is at most `len`.
             let x = unsafe { s.load_first(x.add(at), count) };
-            s.max(most, s.pad(x, count, f32::NEG_INFINITY))
+            most = s.max(most, s.pad(x, count, f32::NEG_INFINITY));
         },
-        #[inline(always)]
-        |a, b| s.max(a, b),
-    ))
+    );
+    s.reduce_max(most)
 }
 
 /// Writes `exp(x − shift)` and returns its sum. No `x` may exceed `shift`.
 ///
+/// The arithmetic leaves the memory system idle, so it prefetches `len` floats at each of `next`.
+///
 /// # Safety
-/// Both address `len` floats, and are the same or do not overlap.
+/// `x` and `out` address `len` floats, and are the same or do not overlap.
 #[inline(always)]
 pub(crate) unsafe fn exponentiate<S: Simd>(
     s: S,
@@ -88,23 +93,43 @@ pub(crate) unsafe fn exponentiate<S: Simd>(
     shift: f32,
     out: *mut f32,
     len: usize,
+    next: &[*const f32],
 ) -> f32 {
-    s.reduce_add(fold_vectors(
-        s,
-        len,
-        s.zero(),
-        #[inline(always)]
-        |sum, at, count| {
-            // SAFETY: `at + count` is at most `len`.
-            unsafe {
-                let weight = exp(s, s.sub(s.load_first(x.add(at), count), s.splat(shift)));
-                s.store_first(out.add(at), count, weight);
-                s.add(sum, s.pad(weight, count, 0.0))
-            }
-        },
-        #[inline(always)]
-        |a, b| s.add(a, b),
-    ))
+    let (wide, lanes) = (s.quad(), 4 * S::LANES);
+    let (shift, ragged) = (wide.splat(shift), len % lanes);
+    // One running sum, as `exp` needs the other registers.
+    let mut sum = s.zero();
+    // SAFETY: the whole vectors and the ragged one cover `len`.
+    unsafe {
+        exp_each(
+            wide,
+            len / lanes,
+            #[inline(always)]
+            |at| wide.sub(wide.load(x.add(at)), shift),
+            #[inline(always)]
+            |at, weights| {
+                for next in next {
+                    prefetch_vector(wide, next.wrapping_add(at));
+                }
+                wide.store(out.add(at), weights);
+                sum = s.add(sum, fold(s, weights));
+            },
+        );
+        if ragged > 0 {
+            let weights = exp(
+                wide,
+                wide.sub(wide.load_masked(x.add(len - ragged), ragged), shift),
+            );
+            wide.store_masked(out.add(len - ragged), ragged, weights);
+            sum = s.add(sum, fold(s, wide.pad(weights, ragged, 0.0)));
+        }
+    }
+    s.reduce_add(sum)
+}
+
+#[inline(always)]
+fn fold<S: Simd>(s: S, [[a, b], [c, d]]: [[S::V; 2]; 2]) -> S::V {
+    s.add(s.add(a, b), s.add(c, d))
 }
 
 /// `x *= factor`.
@@ -113,6 +138,7 @@ pub(crate) unsafe fn exponentiate<S: Simd>(
 /// `x` addresses `len` floats.
 #[inline(always)]
 pub(crate) unsafe fn rescale<S: Simd>(s: S, x: *mut f32, factor: f32, len: usize) {
+    let s = s.quad();
     for_each_vector(
         s,
         len,

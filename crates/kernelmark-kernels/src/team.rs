@@ -37,6 +37,16 @@ impl Team {
         self.scratch.len()
     }
 
+    /// The calling thread's scratch.
+    #[inline]
+    pub(crate) fn own_scratch(&mut self) -> &mut Scratch {
+        &mut self.scratch[0]
+    }
+
+    pub(crate) fn scratches(&mut self) -> impl Iterator<Item = &mut Scratch> {
+        self.scratch.iter_mut()
+    }
+
     pub(crate) fn park(&mut self) {
         self.pool.park();
     }

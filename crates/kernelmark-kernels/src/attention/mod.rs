@@ -5,6 +5,7 @@ mod online;
 mod options;
 mod prefill;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use options::AttentionOptions;
@@ -48,6 +49,10 @@ impl Engine {
             value: View::new(value.as_ptr(), kv_heads * kv_len, dim, dim),
             out: View::new(out.as_mut_ptr(), heads * q_len, dim, dim),
             first_row: 0,
+            // A block of keys and one of values together fill half of L2.
+            block: (self.team.capacity.l2 / 4 / dim)
+                .clamp(1, 256)
+                .next_multiple_of(64),
             options,
         };
         // SAFETY: the lengths were checked, and the slices are borrowed for this call.
@@ -66,10 +71,32 @@ struct Task<'a> {
     out: View,
     /// Where the queries start, counted through all heads.
     first_row: usize,
+    /// How many keys to take at a time.
+    block: usize,
     options: &'a AttentionOptions,
 }
 
 impl Task<'_> {
+    /// The task of some of the queries of one key head, out of the task of all heads.
+    fn part(&self, kv_head: usize, rows: Range<usize>) -> Self {
+        let AttentionOptions {
+            kv_heads, kv_len, ..
+        } = *self.options;
+        let first_row = kv_head * (self.query.rows / kv_heads) + rows.start;
+        let (rows, keys) = (
+            first_row..first_row + rows.len(),
+            kv_head * kv_len..(kv_head + 1) * kv_len,
+        );
+        Self {
+            query: self.query.row_range(rows.clone()),
+            key: self.key.row_range(keys.clone()),
+            value: self.value.row_range(keys),
+            out: self.out.row_range(rows),
+            first_row,
+            ..*self
+        }
+    }
+
     #[inline]
     fn visible_keys(&self, row: usize) -> usize {
         self.options.visible_keys(self.first_row + row)
@@ -86,44 +113,72 @@ unsafe fn attend<S: Simd>(s: S, team: &mut Team, whole: &Task<'_>) {
         ..
     } = whole.options;
     let rows_per_head = whole.query.rows / kv_heads;
-    let threads = team.threads_for((whole.query.rows * dim).saturating_mul(kv_len) / S::LANES);
+    let cycles_per_head = (rows_per_head * dim).saturating_mul(kv_len) / S::LANES
+        * if rows_per_head > decode::MOST_ROWS {
+            1
+        } else {
+            2
+        };
+    let threads_per_head = team.threads_for(cycles_per_head);
+    if rows_per_head <= decode::MOST_ROWS && threads_per_head > kv_heads {
+        for head in 0..kv_heads {
+            // SAFETY: part of a live task, with few enough rows.
+            unsafe {
+                decode::attend_together(
+                    s,
+                    team,
+                    threads_per_head,
+                    &whole.part(head, 0..rows_per_head),
+                )
+            };
+        }
+        return;
+    }
+
+    let threads = team.threads_for(cycles_per_head.saturating_mul(kv_heads));
+    // Several tasks for each thread even out the unequal work under a causal mask, as long as each
+    // keeps enough queries to repay packing the keys.
+    let for_balance = if threads > 1 {
+        (4 * threads)
+            .div_ceil(kv_heads)
+            .min(rows_per_head / prefill::GOOD_ROWS)
+    } else {
+        1
+    };
+    let strips = rows_per_head.div_ceil(TILE_ROWS);
     let tasks_per_head = rows_per_head
         .div_ceil(prefill::MOST_ROWS)
+        .max(for_balance)
         .max(threads.div_ceil(kv_heads))
-        .min(rows_per_head.div_ceil(TILE_ROWS));
+        .min(strips);
     let tasks = kv_heads * tasks_per_head;
-    // A block of keys and one of values together fill half of L2.
-    let block = (team.capacity.l2 / 4 / dim)
-        .clamp(1, 256)
-        .next_multiple_of(64);
-    let next = AtomicUsize::new(0);
-    team.run(threads.min(tasks), |_, scratch| {
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            if index >= tasks {
-                break;
-            }
+    let threads = threads.min(tasks);
+    let next = AtomicUsize::new(threads);
+    team.run(threads, |thread, scratch| {
+        // A thread starts on its own task, so the same heads tend to stay in the same caches.
+        let mut index = thread;
+        while index < tasks {
             // Late queries see the most keys. Starting with them leaves the short tasks for last.
-            let (head, part) = (index % kv_heads, tasks_per_head - 1 - index / kv_heads);
-            let rows = share(rows_per_head, TILE_ROWS, tasks_per_head, part);
-            let rows = head * rows_per_head + rows.start..head * rows_per_head + rows.end;
-            let keys = head * kv_len..(head + 1) * kv_len;
-            let task = Task {
-                query: whole.query.row_range(rows.clone()),
-                key: whole.key.row_range(keys.clone()),
-                value: whole.value.row_range(keys),
-                out: whole.out.row_range(rows.clone()),
-                first_row: rows.start,
-                options: whole.options,
-            };
+            let rows = share(
+                rows_per_head,
+                TILE_ROWS,
+                tasks_per_head,
+                tasks_per_head - 1 - index / kv_heads,
+            );
+            let task = whole.part(index % kv_heads, rows);
             // SAFETY: each task is taken once, and their rows are disjoint.
             unsafe {
-                if rows.len() <= decode::MOST_ROWS {
-                    decode::attend(s, &task, block, scratch)
+                if task.query.rows <= decode::MOST_ROWS {
+                    decode::attend(s, &task, scratch)
                 } else {
-                    prefill::attend(s, &task, block, scratch)
+                    prefill::attend(s, &task, scratch)
                 }
             }
+            index = if threads == 1 {
+                index + 1
+            } else {
+                next.fetch_add(1, Ordering::Relaxed)
+            };
         }
     });
 }

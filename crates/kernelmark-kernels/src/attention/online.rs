@@ -6,12 +6,15 @@ use crate::softmax::{exponentiate, largest, rescale};
 
 /// One query's progress. Its output row holds `Σ exp(score − max)·value` over the keys so far.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Running {
     max: f32,
     sum: f32,
 }
 
 impl Running {
+    pub(super) const FLOATS: usize = size_of::<Self>() / size_of::<f32>();
+
     /// The maximum starts finite so that a block of scores that are all −∞ gives zeros, not NaN.
     pub(super) const START: Self = Self {
         max: f32::MIN,
@@ -33,17 +36,41 @@ impl Running {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            let max = largest(s, scores, keys);
-            if max > self.max {
-                // Before the first weight there is nothing to shrink.
-                if self.sum != 0.0 {
-                    let shrink = s.reduce_max(exp(s, s.splat(self.max - max)));
-                    self.sum *= shrink;
-                    rescale(s, out, shrink, dim);
-                }
-                self.max = max;
+            self.raise_max(s, largest(s, scores, keys), out, dim);
+            self.sum += exponentiate(s, scores, self.max, scores, keys, &[]);
+        }
+    }
+
+    /// Takes in the progress made on other keys, and returns the weight to add their output with.
+    ///
+    /// # Safety
+    /// `out` addresses `dim` floats.
+    #[inline(always)]
+    pub(super) unsafe fn merge<S: Simd>(
+        &mut self,
+        s: S,
+        other: Self,
+        out: *mut f32,
+        dim: usize,
+    ) -> f32 {
+        // SAFETY: the caller's promise.
+        unsafe { self.raise_max(s, other.max, out, dim) };
+        let weight = scalar_exp(s, other.max - self.max);
+        self.sum += weight * other.sum;
+        weight
+    }
+
+    #[inline(always)]
+    unsafe fn raise_max<S: Simd>(&mut self, s: S, max: f32, out: *mut f32, dim: usize) {
+        if max > self.max {
+            // Before the first weight there is nothing to shrink.
+            if self.sum != 0.0 {
+                let shrink = scalar_exp(s, self.max - max);
+                self.sum *= shrink;
+                // SAFETY: the caller vouches for `out`.
+                unsafe { rescale(s, out, shrink, dim) };
             }
-            self.sum += exponentiate(s, scores, self.max, scores, keys);
+            self.max = max;
         }
     }
 
@@ -56,4 +83,9 @@ impl Running {
         // SAFETY: the caller's promise.
         unsafe { rescale(s, out, 1.0 / self.sum, dim) };
     }
+}
+
+#[inline(always)]
+fn scalar_exp<S: Simd>(s: S, x: f32) -> f32 {
+    s.reduce_max(exp(s, s.splat(x)))
 }

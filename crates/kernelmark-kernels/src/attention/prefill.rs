@@ -14,15 +14,19 @@ use crate::team::blocks;
 /// The most queries in one task: enough that packing takes about a hundredth of its time.
 pub(super) const MOST_ROWS: usize = 96 * TILE_ROWS;
 
+/// The fewest queries that a task should have, given the choice.
+pub(super) const GOOD_ROWS: usize = 16 * TILE_ROWS;
+
 /// # Safety
 /// The task is live and has at most [`MOST_ROWS`] rows.
-pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, block: usize, scratch: &mut Scratch) {
+pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, scratch: &mut Scratch) {
     let &Task {
         query,
         key,
         value,
         out,
         options,
+        block,
         ..
     } = task;
     let dim = query.cols;
@@ -47,7 +51,7 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, block: usize, scratc
                     pack(s, key.row_range(keys.clone()).transposed(), packed_keys);
                 let value_panels = pack(s, value.row_range(keys.clone()), packed_values);
                 let in_block = |visible: usize| visible.clamp(keys.start, keys.end) - keys.start;
-                for rows in strips(query.rows) {
+                for rows in strips(0..query.rows) {
                     let width = in_block(most_visible(rows.clone()));
                     if width == 0 {
                         continue;
@@ -59,6 +63,7 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, block: usize, scratc
                         c: scores,
                         alpha: options.scale,
                         beta: 0.0,
+                        lookahead: None,
                     }
                     .multiply(s);
                     for (i, row) in rows.clone().enumerate() {
@@ -76,6 +81,7 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, block: usize, scratc
                         c: out.row_range(rows),
                         alpha: 1.0,
                         beta,
+                        lookahead: None,
                     }
                     .multiply(s);
                 }

@@ -1,134 +1,302 @@
-//! One thread's matrix product: the loops around the microkernel.
+//! One thread's matrix product: the five loops of BLIS around the microkernel, mirrored for
+//! row-major storage.
+//!
+//! ```text
+//! for each block of rows                 A's block stays in L3     macro
+//!   for each block of terms
+//!     for each block of columns          B's block stays in L2     middle
+//!       for each strip of rows           A's strip stays in L1
+//!         for each panel of columns      C's tile is in registers  micro
+//! ```
+
+use std::ops::Range;
 
 use super::epilogue::Epilogue;
-use super::pack::{pack, packed_len, transpose};
+use super::lookahead::{Lookahead, TERMS_PER_TURN};
+use super::pack::{Panels, pack, packed_len, stage, transpose};
+use super::plan::{BAND, Blocking, even_block, reads_in_place};
 use super::problem::{Problem, Rhs};
-use super::tile::{Panels, Strip, TILE_ROWS, tile_cols};
+use super::profile::Stage;
+use super::strip::{Strip, strips};
+use super::tile::{TILE_ROWS, tile_cols};
 use crate::caches::Capacity;
 use crate::matrix::View;
-use crate::scratch::{Buffer, Scratch};
+use crate::scratch::Scratch;
 use crate::simd::{LINE, Simd};
 use crate::team::blocks;
 
-/// The size, a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
-pub(super) fn even_block(len: usize, most: usize, grain: usize) -> usize {
-    if len <= most {
-        len.max(1)
-    } else {
-        len.div_ceil(len.div_ceil(most)).next_multiple_of(grain)
-    }
+/// One thread and its working memory.
+pub(super) struct Worker<'a, S> {
+    pub s: S,
+    pub capacity: Capacity,
+    pub scratch: &'a mut Scratch,
 }
 
-/// # Safety
-/// The problem is live.
-pub(super) unsafe fn multiply<S: Simd>(
-    s: S,
-    problem: &Problem,
-    capacity: Capacity,
-    a_buffer: &mut Buffer,
-    b_buffer: &mut Buffer,
-) {
-    let [m, n, k] = problem.shape();
-    let depth = even_block(k, 256, 8);
-    let width = even_block(n, capacity.l2 / 2 / depth, tile_cols::<S>());
-    let height = even_block(m, capacity.l3 / 4 / depth, TILE_ROWS);
-    for rows in blocks(0..m, height) {
-        for terms in blocks(0..k, depth) {
-            let mut slab = problem.rectangle(rows.clone(), 0..n).terms(terms);
-            // SAFETY: these are pieces of a live problem, and buffers of the sizes asked for.
-            unsafe {
-                if !slab.a.is_row_major() {
-                    let stride = slab.a.cols.next_multiple_of(LINE);
-                    let to = a_buffer.reserve(slab.a.rows * stride);
-                    transpose(s, slab.a.transposed(), to, stride);
-                    slab.a = View::new(to, slab.a.rows, slab.a.cols, stride);
+/// A stride for rows of `cols` floats: an odd number of lines, so that rows fall in different sets.
+fn spread_stride(cols: usize) -> usize {
+    (cols.div_ceil(LINE) | 1) * LINE
+}
+
+impl<S: Simd> Worker<'_, S> {
+    /// # Safety
+    /// The problem is live and has no side of zero.
+    pub(super) unsafe fn multiply(&mut self, problem: &Problem) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // An activation runs fastest over long runs, so it waits if C stays in L2 anyway.
+            if problem.epilogue.is_smooth() && problem.c.rows * problem.c.cols <= self.capacity.l2 {
+                self.multiply_blocks(&Problem {
+                    epilogue: Epilogue::NONE,
+                    ..*problem
+                });
+                problem.epilogue.apply(self.s, problem.c);
+            } else {
+                self.multiply_blocks(problem);
+            }
+        }
+    }
+
+    unsafe fn multiply_blocks(&mut self, problem: &Problem) {
+        let [m, n, k] = problem.shape();
+        let Blocking {
+            depth,
+            width,
+            height,
+            stages_a,
+            prefetches,
+        } = Blocking::new::<S>(problem, self.capacity);
+        for rows in blocks(0..m, height) {
+            for terms in blocks(0..k, depth) {
+                let mut slab = problem.rectangle(rows.clone(), 0..n).terms(terms.clone());
+                let mut unstaged = stages_a.then_some(slab.a);
+                if stages_a {
+                    // With one block of columns no band is read again, so all share one band's room.
+                    let kept = if width < n {
+                        rows.len()
+                    } else {
+                        rows.len().min(2 * BAND)
+                    };
+                    let stride = spread_stride(terms.len());
+                    slab.a = View::new(
+                        self.scratch.a.reserve(kept * stride),
+                        rows.len(),
+                        terms.len(),
+                        stride,
+                    );
                 }
                 for cols in blocks(0..n, width) {
-                    let block = slab.rectangle(0..rows.len(), cols);
-                    let b = match block.b {
-                        Rhs::Packed(b) => b,
-                        Rhs::Plain(b) if b.is_row_major() && k * b.row_step <= capacity.l1 * 2 => {
-                            Panels::in_place(b)
-                        }
-                        Rhs::Plain(b) => {
-                            pack(s, b, b_buffer.reserve(packed_len::<S>(b.rows, b.cols)))
-                        }
+                    let next_b = if cols.end < n {
+                        Some(
+                            problem
+                                .b
+                                .memory::<S>(terms.clone(), cols.end..n.min(cols.end + width)),
+                        )
+                    } else {
+                        (terms.end < k).then(|| {
+                            problem
+                                .b
+                                .memory::<S>(terms.end..k.min(terms.end + depth), 0..width)
+                        })
                     };
-                    for rows in strips(block.c.rows) {
-                        let c = block.c.row_range(rows.clone());
-                        Strip {
-                            a: block.a.row_range(rows.clone()),
-                            b,
-                            c,
-                            alpha: block.alpha,
-                            beta: block.beta,
-                        }
-                        .multiply(s);
-                        block.epilogue.from(rows.start, 0).apply(s, c);
+                    let block = Block {
+                        problem: slab.rectangle(0..rows.len(), cols),
+                        unstaged: unstaged.take(),
+                        keeps_a: width < n,
+                        next_b,
+                        prefetches,
+                    };
+                    let began = self.scratch.tally.begin();
+                    // SAFETY: a piece of a live problem, whose A is staged or has room to be.
+                    unsafe { self.multiply_block(&block) };
+                    self.scratch
+                        .tally
+                        .end(began, Stage::Middle, 1, block.problem.flops());
+                }
+            }
+        }
+    }
+
+    unsafe fn multiply_block(&mut self, block: &Block) {
+        let (
+            s,
+            &Problem {
+                a,
+                c,
+                alpha,
+                beta,
+                epilogue,
+                ..
+            },
+        ) = (self.s, &block.problem);
+        let panels = c.cols.div_ceil(tile_cols::<S>());
+        // SAFETY: the block is live, and each band and strip is a part of it.
+        unsafe {
+            let (b, mut unpacked) = self.prepare_b(&block.problem);
+            let tally = &mut self.scratch.tally;
+            let mut strip = Strip {
+                a,
+                b,
+                c,
+                alpha,
+                beta,
+                lookahead: None,
+            };
+            for band in bands(c.rows) {
+                let mut band_a = a.row_range(band.clone());
+                if let Some(source) = block.unstaged {
+                    if !block.keeps_a {
+                        band_a = a.row_range(0..band.len());
+                    }
+                    let began = tally.begin();
+                    stage(s, source.row_range(band.clone()), band_a);
+                    tally.end(began, Stage::Packing, 1, 0);
+                }
+                if block.prefetches {
+                    let turns = band.len().div_ceil(TILE_ROWS) * panels * (a.cols / TERMS_PER_TURN);
+                    strip.lookahead = Some(
+                        block
+                            .after(band.end)
+                            .map_or(Lookahead::idle(band_a), |next| Lookahead::over(next, turns)),
+                    );
+                }
+                for rows in strips(band.clone()) {
+                    strip.a = band_a.row_range(rows.start - band.start..rows.end - band.start);
+                    strip.c = c.row_range(rows.clone());
+                    let began = tally.begin();
+                    if let Some(to) = unpacked.take() {
+                        strip.multiply_and_pack(s, to);
+                        strip.b = Panels::packed::<S>(to, a.cols);
+                    } else {
+                        strip.multiply(s);
+                    }
+                    tally.end(
+                        began,
+                        Stage::Micro,
+                        panels,
+                        2 * rows.len() * c.cols * a.cols,
+                    );
+                    if !epilogue.is_none() {
+                        epilogue.from(rows.start, 0).apply(s, strip.c);
                     }
                 }
             }
         }
     }
+
+    /// The panels that the first strip reads, and where it must leave them packed, if anywhere.
+    unsafe fn prepare_b(&mut self, problem: &Problem) -> (Panels, Option<*mut f32>) {
+        let b = match problem.b {
+            Rhs::Packed(b) => return (b, None),
+            Rhs::Plain(b)
+                if b.is_row_major() && reads_in_place::<S>(problem.c.rows, b, self.capacity) =>
+            {
+                return (Panels::in_place(b), None);
+            }
+            Rhs::Plain(b) => b,
+        };
+        let to = self.scratch.b.reserve(packed_len::<S>(b.rows, b.cols));
+        // The first strip packs the whole panels of a row-major B, which leaves the ragged one.
+        let first = if b.is_row_major() {
+            b.cols - b.cols % tile_cols::<S>()
+        } else {
+            0
+        };
+        if first < b.cols {
+            let began = self.scratch.tally.begin();
+            // SAFETY: `b` is live, and `to` has room for all its panels.
+            unsafe { pack(self.s, b.col_range(first..b.cols), to.add(first * b.rows)) };
+            self.scratch.tally.end(began, Stage::Packing, 1, 0);
+        }
+        if first > 0 {
+            (Panels::in_place(b), Some(to))
+        } else {
+            (Panels::packed::<S>(to, b.rows), None)
+        }
+    }
+
+    /// Computes `Cᵀ = Bᵀ·Aᵀ` in scratch and transposes it into place, so that the microkernel
+    /// loads A as vectors and broadcasts B.
+    ///
+    /// # Safety
+    /// The problem is live and has no side of zero, and `b` is its right-hand operand.
+    pub(super) unsafe fn multiply_transposed(&mut self, problem: &Problem, b: View) {
+        /// The side of a piece of Cᵀ: large enough that fetching the operands anew costs little.
+        const SIDE: usize = 512;
+        let [m, n, _] = problem.shape();
+        for rows in blocks(0..m, even_block(m, SIDE, tile_cols::<S>())) {
+            for cols in blocks(0..n, even_block(n, SIDE, TILE_ROWS)) {
+                let piece = problem.rectangle(rows.clone(), cols.clone());
+                let stride = spread_stride(rows.len());
+                let flipped = Problem {
+                    a: b.col_range(cols.clone()).transposed(),
+                    b: Rhs::Plain(piece.a.transposed()),
+                    c: View::new(
+                        self.scratch.c.reserve(cols.len() * stride),
+                        cols.len(),
+                        rows.len(),
+                        stride,
+                    ),
+                    epilogue: Epilogue::NONE,
+                    ..piece
+                };
+                // SAFETY: `flipped.c` is scratch with the shape of `piece.c` transposed.
+                unsafe {
+                    if piece.beta != 0.0 {
+                        self.transpose(piece.c, flipped.c);
+                    }
+                    self.multiply(&flipped);
+                    self.transpose(flipped.c, piece.c);
+                    piece.epilogue.apply(self.s, piece.c);
+                }
+            }
+        }
+    }
+
+    unsafe fn transpose(&mut self, from: View, to: View) {
+        let began = self.scratch.tally.begin();
+        // SAFETY: the caller passes a matrix and room for its transpose.
+        unsafe { transpose(self.s, from, to.at(0, 0), to.row_step) };
+        self.scratch.tally.end(began, Stage::Packing, 1, 0);
+    }
 }
 
-/// Cuts rows into strips of at most [`TILE_ROWS`]. The last few are evened out, because a tile of
-/// under four rows has too few sums to hide the latency of an FMA.
-#[inline(always)]
-pub(crate) fn strips(rows: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+/// The product of a block of A and a block of B.
+struct Block {
+    problem: Problem,
+    /// Where to copy A from, band by band, if `problem.a` is scratch that does not hold it yet.
+    unstaged: Option<View>,
+    /// Whether later blocks read the staged A.
+    keeps_a: bool,
+    next_b: Option<View>,
+    prefetches: bool,
+}
+
+impl Block {
+    /// What is read next, once the rows before `row` are done.
+    fn after(&self, row: usize) -> Option<View> {
+        let a = self.unstaged.unwrap_or(self.problem.a);
+        if row < a.rows {
+            Some(a.row_range(row..band_end(row, a.rows)))
+        } else {
+            self.next_b
+        }
+    }
+}
+
+/// Cuts rows into bands. The last absorbs the remainder, so it lasts long enough to prefetch B.
+fn bands(rows: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
-        let left = rows - start;
-        let height = match left {
-            0 => return None,
-            1..=TILE_ROWS => left,
-            7 | 8 => 4,
-            9 | 10 | 13 => 5,
-            _ => TILE_ROWS,
-        };
-        start += height;
-        Some(start - height..start)
+        let band = start..band_end(start, rows);
+        start = band.end;
+        (!band.is_empty()).then_some(band)
     })
 }
 
-/// Computes `Cᵀ = Bᵀ·Aᵀ` in scratch and transposes it into place, so that the microkernel loads A
-/// as vectors and broadcasts B.
-///
-/// # Safety
-/// The problem is live, and `b` is its right-hand operand.
-pub(super) unsafe fn multiply_transposed<S: Simd>(
-    s: S,
-    problem: &Problem,
-    b: View,
-    capacity: Capacity,
-    scratch: &mut Scratch,
-) {
-    let [m, n, _] = problem.shape();
-    for rows in blocks(0..m, even_block(m, 512, tile_cols::<S>())) {
-        for cols in blocks(0..n, even_block(n, 512, TILE_ROWS)) {
-            let piece = problem.rectangle(rows.clone(), cols.clone());
-            let stride = rows.len().next_multiple_of(LINE);
-            let flipped = Problem {
-                a: b.col_range(cols.clone()).transposed(),
-                b: Rhs::Plain(piece.a.transposed()),
-                c: View::new(
-                    scratch.c.reserve(cols.len() * stride),
-                    cols.len(),
-                    rows.len(),
-                    stride,
-                ),
-                epilogue: Epilogue::NONE,
-                ..piece
-            };
-            // SAFETY: `flipped.c` is scratch with the shape of `piece.c` transposed.
-            unsafe {
-                if piece.beta != 0.0 {
-                    transpose(s, piece.c, flipped.c.at(0, 0), stride);
-                }
-                multiply(s, &flipped, capacity, &mut scratch.a, &mut scratch.b);
-                transpose(s, flipped.c, piece.c.at(0, 0), piece.c.row_step);
-                piece.epilogue.apply(s, piece.c);
-            }
-        }
+fn band_end(start: usize, rows: usize) -> usize {
+    if rows - start < 2 * BAND {
+        rows
+    } else {
+        start + BAND
     }
 }

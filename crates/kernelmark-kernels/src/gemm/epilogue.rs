@@ -1,7 +1,7 @@
 //! Bias, activation and residual, applied to rows of C while they are still in the nearest cache.
 
 use super::GemmOptions;
-use crate::activation::evaluate;
+use crate::activation::activate;
 use crate::error::expect;
 use crate::matrix::View;
 use crate::scratch::Source;
@@ -64,6 +64,13 @@ impl Epilogue {
         self.bias.is_none() && self.activation.is_none() && self.residual.is_none()
     }
 
+    /// Whether it has an activation other than ReLU, and so needs `exp`.
+    #[inline(always)]
+    pub(super) fn is_smooth(&self) -> bool {
+        self.activation
+            .is_some_and(|activation| activation != Activation::Relu)
+    }
+
     /// # Safety
     /// `c` is writable, and the bias and the residual are at least as large as it.
     #[inline]
@@ -71,31 +78,62 @@ impl Epilogue {
         if self.is_none() {
             return;
         }
+        // ReLU is cheap enough to share a loop with the sums. The others take a pass between them.
+        let smooth = self.activation.filter(|_| self.is_smooth());
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(activation) = smooth else {
+                return self.add_and_clamp(s, c);
+            };
+            if self.bias.is_some() {
+                Self {
+                    bias: self.bias,
+                    ..Self::NONE
+                }
+                .add_and_clamp(s, c);
+            }
+            activate(s, activation, c.flattened(), None, c.flattened());
+            if self.residual.is_some() {
+                Self {
+                    residual: self.residual,
+                    ..Self::NONE
+                }
+                .add_and_clamp(s, c);
+            }
+        }
+    }
+
+    /// The epilogue, if its activation is ReLU or none.
+    unsafe fn add_and_clamp<S: Simd>(&self, s: S, c: View) {
+        let s = s.quad();
         s.vectorize(
             #[inline(always)]
             move || {
+                let Self {
+                    bias,
+                    activation,
+                    residual,
+                } = *self;
                 for row in 0..c.rows {
-                    let residual = self.residual.map(|(start, stride)| start.at(row * stride));
+                    let residual = residual.map(|(start, stride)| start.at(row * stride));
                     let out = c.at(row, 0);
+                    // SAFETY: `at + count` is within the row.
                     for_each_vector(
                         s,
                         c.cols,
                         #[inline(always)]
-                        |at, count| {
-                            // SAFETY: `at + count` is within the row.
-                            unsafe {
-                                let mut y = s.load_first(out.add(at), count);
-                                if let Some(bias) = self.bias {
-                                    y = s.add(y, s.load_first(bias.at(at), count));
-                                }
-                                if let Some(activation) = self.activation {
-                                    y = evaluate(s, activation, y);
-                                }
-                                if let Some(residual) = residual {
-                                    y = s.add(y, s.load_first(residual.add(at), count));
-                                }
-                                s.store_first(out.add(at), count, y);
+                        |at, count| unsafe {
+                            let mut y = s.load_first(out.add(at), count);
+                            if let Some(bias) = bias {
+                                y = s.add(y, s.load_first(bias.at(at), count));
                             }
+                            if activation.is_some() {
+                                y = s.max(s.zero(), y);
+                            }
+                            if let Some(residual) = residual {
+                                y = s.add(y, s.load_first(residual.add(at), count));
+                            }
+                            s.store_first(out.add(at), count, y);
                         },
                     );
                 }

@@ -2,18 +2,24 @@
 
 mod blocked;
 mod epilogue;
+mod lookahead;
 mod options;
 mod pack;
+mod plan;
 mod problem;
+mod profile;
+mod strip;
 mod threaded;
 mod tile;
 mod vector;
 mod weights;
 
-pub(crate) use blocked::strips;
 pub use options::{GemmOptions, Strategy};
-pub(crate) use pack::{pack, packed_len};
-pub(crate) use tile::{Panels, Strip, TILE_ROWS};
+pub(crate) use pack::{Panels, pack, packed_len};
+pub(crate) use profile::Tally;
+pub use profile::{GemmProfile, ProfileLevel};
+pub(crate) use strip::{Strip, strips};
+pub(crate) use tile::TILE_ROWS;
 pub use weights::PackedWeights;
 
 use crate::simd::{Simd, with_simd};
@@ -35,12 +41,22 @@ impl Engine {
         c: MatMut<'_>,
         options: &GemmOptions<'_>,
     ) -> Result<(), Error> {
+        self.gemm_by_any_path(a, b, c, options).map(|_| ())
+    }
+
+    /// Returns the name of the path that ran.
+    fn gemm_by_any_path(
+        &mut self,
+        a: MatRef<'_>,
+        b: MatRef<'_>,
+        c: MatMut<'_>,
+        options: &GemmOptions<'_>,
+    ) -> Result<&'static str, Error> {
         let problem = Problem::new(a, Rhs::Plain(b.view), [b.rows(), b.cols()], &c, options)?;
         // SAFETY: the operands are borrowed for this call, and `c` exclusively.
-        with_simd!(self.token, |s| unsafe {
+        Ok(with_simd!(self.token, |s| unsafe {
             solve(s, &mut self.team, &problem, options.strategy)
-        });
-        Ok(())
+        }))
     }
 
     /// `y = x·B`, where B is k×n. For `y = A·x`, pass A transposed.
@@ -61,23 +77,49 @@ impl Engine {
     }
 }
 
+/// Chooses a path, runs it and returns its name.
+///
 /// # Safety
-/// The problem is live.
-unsafe fn solve<S: Simd>(s: S, team: &mut Team, problem: &Problem, strategy: Strategy) {
+/// The problem is live. If its B is packed, the strategy is `Auto`.
+unsafe fn solve<S: Simd>(
+    s: S,
+    team: &mut Team,
+    problem: &Problem,
+    strategy: Strategy,
+) -> &'static str {
     let [m, n, k] = problem.shape();
-    if m == 0 || n == 0 {
-        return;
-    }
+    let is_auto = strategy == Strategy::Auto;
     // SAFETY: the caller's promise, and `b` is the problem's own.
     unsafe {
-        match (strategy, problem.b) {
-            _ if k == 0 => without_terms(s, problem),
-            (Strategy::Auto, Rhs::Plain(b)) if m == 1 || n == 1 => {
-                vector::multiply(s, team, problem, b)
+        match problem.b {
+            _ if m == 0 || n == 0 => "empty",
+            _ if k == 0 => {
+                without_terms(s, problem);
+                "empty"
             }
-            (Strategy::BroadcastB, Rhs::Plain(b)) => threaded::broadcast_b(s, team, problem, b),
-            (Strategy::SharedB, Rhs::Plain(b)) => threaded::shared_b(s, team, problem, b),
-            _ => threaded::private_b(s, team, problem),
+            Rhs::Plain(b) if is_auto && (m == 1 || n == 1) => {
+                vector::multiply(s, team, problem, b);
+                "gemv"
+            }
+            Rhs::Plain(b)
+                if strategy == Strategy::BroadcastB
+                    || (is_auto && plan::prefers_broadcast_b::<S>(problem, b)) =>
+            {
+                threaded::broadcast_b(s, team, problem);
+                "broadcast-b"
+            }
+            Rhs::Plain(b)
+                if strategy == Strategy::SharedB
+                    || (is_auto
+                        && plan::prefers_shared_b(problem, team.threads(), team.capacity)) =>
+            {
+                threaded::shared_b(s, team, problem, b);
+                "shared-b"
+            }
+            _ => {
+                threaded::private_b(s, team, problem);
+                "private-b"
+            }
         }
     }
 }

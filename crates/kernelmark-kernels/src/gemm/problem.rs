@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::GemmOptions;
 use super::epilogue::Epilogue;
-use super::tile::Panels;
+use super::pack::Panels;
 use crate::error::expect;
 use crate::matrix::View;
+use crate::simd::Simd;
 use crate::{Error, MatMut, MatRef};
 
 /// The right-hand operand.
@@ -14,6 +15,19 @@ use crate::{Error, MatMut, MatRef};
 pub(super) enum Rhs {
     Plain(View),
     Packed(Panels),
+}
+
+impl Rhs {
+    /// The memory that a block lies in, for prefetching.
+    #[inline]
+    pub(super) fn memory<S: Simd>(self, rows: Range<usize>, cols: Range<usize>) -> View {
+        match self {
+            Self::Plain(b) => b.block(rows, cols),
+            Self::Packed(b) => b
+                .from(rows.start, cols.start)
+                .memory::<S>(rows.len(), cols.len()),
+        }
+    }
 }
 
 /// `c = epilogue(alpha·a·b + beta·c)`.
@@ -57,6 +71,11 @@ impl Problem {
     #[inline(always)]
     pub(super) fn shape(&self) -> [usize; 3] {
         [self.c.rows, self.c.cols, self.a.cols]
+    }
+
+    #[inline(always)]
+    pub(super) fn flops(&self) -> usize {
+        (2 * self.c.rows * self.c.cols).saturating_mul(self.a.cols)
     }
 
     /// The problem of one rectangle of C. With packed B, `cols` starts where a panel does.

@@ -1,8 +1,8 @@
 //! The microkernel: a tile of C held in registers while A is broadcast and B is loaded as vectors.
 
-use crate::matrix::View;
-use crate::scratch::Source;
-use crate::simd::{LINE, Simd, prefetch};
+use super::lookahead::{Lookahead, TERMS_PER_TURN};
+use super::strip::Strip;
+use crate::simd::{LINE, Simd, opaque, prefetch};
 
 /// Rows in a full tile. Six rows of two vectors use 12 of 16 registers, and of four 24 of 32,
 /// which leaves room for one row of B and a broadcast.
@@ -13,212 +13,211 @@ pub(crate) const fn tile_cols<S: Simd>() -> usize {
     S::TILE_VECTORS * S::LANES
 }
 
-/// B as panels one tile wide, either packed or where it lies.
+/// How a tile gets its rows of B. The variant is always a constant, and folds away.
 #[derive(Clone, Copy)]
-pub(crate) struct Panels {
-    start: Source,
-    /// Floats from one row of a panel to the next.
-    row_step: usize,
-    /// Floats from one panel to the next, divided by a panel's width.
-    col_step: usize,
+pub(super) enum Feed {
+    /// By plain loads.
+    Near,
+    /// From packed panels in L2, prefetching a few rows ahead.
+    Streamed,
+    /// By plain loads, storing each row at this address as it passes through the registers. The
+    /// store units are otherwise idle, so this packing is nearly free.
+    Packing(*mut f32),
+    /// With only this many lanes in the last vector.
+    Ragged(usize),
 }
 
-impl Panels {
-    /// A row-major matrix, read in place.
-    pub(crate) fn in_place(b: View) -> Self {
-        debug_assert!(b.is_row_major());
-        Self {
-            start: Source(b.at(0, 0)),
-            row_step: b.row_step,
-            col_step: 1,
-        }
-    }
-
-    /// Contiguous panels of `depth` rows each.
-    pub(crate) fn packed<S: Simd>(start: *const f32, depth: usize) -> Self {
-        Self {
-            start: Source(start),
-            row_step: tile_cols::<S>(),
-            col_step: depth,
-        }
-    }
-
-    /// The part from this row and column on. A panel starts at the column.
-    pub(crate) fn from(self, row: usize, col: usize) -> Self {
-        Self {
-            start: Source(self.start.at(row * self.row_step + col * self.col_step)),
-            ..self
-        }
-    }
+/// What the innermost loop keeps in registers.
+pub(super) struct Tile<S: Simd, const ROWS: usize, const VECTORS: usize> {
+    sums: [[S::V; VECTORS]; ROWS],
+    /// Rows 0 and 3 of A. An x86 address reaches two more rows from each, by a scaled index.
+    a: [*const f32; 2],
+    a_step: usize,
+    b: *const f32,
+    b_step: usize,
+    feed: Feed,
 }
 
-/// `c = alpha·a·b + beta·c` for one row of tiles: `a` and `c` are row-major and have from 1 to
-/// [`TILE_ROWS`] rows.
-pub(crate) struct Strip {
-    pub a: View,
-    pub b: Panels,
-    pub c: View,
-    pub alpha: f32,
-    pub beta: f32,
-}
-
-impl Strip {
+impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
+    /// Computes the strip's tile at column `col`.
+    ///
     /// # Safety
-    /// `a` and `b` are readable, `b` has `a.cols` rows and `c.cols` columns, and `c` is writable.
-    #[inline]
-    pub(crate) unsafe fn multiply<S: Simd>(&self, s: S) {
-        // SAFETY: the caller's promise, and each arm has the right number of rows.
+    /// The strip is live, has `ROWS` rows, and has the tile's columns. A packing feed has room for
+    /// a panel.
+    #[inline(always)]
+    pub(super) unsafe fn run(
+        s: S,
+        strip: &Strip,
+        col: usize,
+        feed: Feed,
+        lookahead: &mut Option<Lookahead>,
+    ) {
+        let (a, depth) = (strip.a.at(0, 0).cast_const(), strip.a.cols);
+        let c = strip.c.at(0, 0).wrapping_add(col);
+        if lookahead.is_some() {
+            Self::prefetch_c(c, strip.c.row_step);
+        }
+        let mut tile = Self {
+            sums: [[s.zero(); VECTORS]; ROWS],
+            a: [a, a.wrapping_add(3 * strip.a.row_step)],
+            a_step: strip.a.row_step,
+            b: strip.b.panel(col),
+            b_step: strip.b.row_step(),
+            feed,
+        };
+        // SAFETY: the two loops together take `depth` terms.
         unsafe {
-            match self.c.rows {
-                1 => self.with_rows::<S, 1>(s),
-                2 => self.with_rows::<S, 2>(s),
-                3 => self.with_rows::<S, 3>(s),
-                4 => self.with_rows::<S, 4>(s),
-                5 => self.with_rows::<S, 5>(s),
-                _ => self.with_rows::<S, TILE_ROWS>(s),
+            while tile.a[0] != a.wrapping_add(depth - depth % TERMS_PER_TURN) {
+                if let Some(lookahead) = lookahead {
+                    lookahead.turn();
+                }
+                tile.add_two_terms(s, 0);
+                tile.add_two_terms(s, 2);
+                tile.advance_a(TERMS_PER_TURN);
             }
+            while tile.a[0] != a.wrapping_add(depth) {
+                tile.add_term(s, 0, tile.b);
+                tile.b = tile.b.wrapping_add(tile.b_step);
+                tile.advance_a(1);
+            }
+            tile.store(s, strip, c);
         }
     }
 
     #[inline(always)]
-    unsafe fn with_rows<S: Simd, const ROWS: usize>(&self, s: S) {
-        let ragged = self.c.cols % tile_cols::<S>();
-        let whole = self.c.cols - ragged;
-        // SAFETY: the whole tiles and the ragged one together cover exactly the columns of `c`.
+    fn prefetch_c(mut c_row: *const f32, step: usize) {
+        for _ in 0..ROWS {
+            for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
+                // The end of the run: if that straddles lines, the tile before had the first one.
+                prefetch(c_row.wrapping_add(((line + 1) * LINE).min(VECTORS * S::LANES) - 1));
+            }
+            c_row = opaque(c_row.wrapping_add(step));
+        }
+    }
+
+    #[inline(always)]
+    fn lanes(feed: Feed, vector: usize) -> Option<usize> {
+        match feed {
+            Feed::Ragged(lanes) if vector == VECTORS - 1 => Some(lanes),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn advance_a(&mut self, terms: usize) {
+        self.a[0] = opaque(self.a[0].wrapping_add(terms));
+        if ROWS > 3 {
+            self.a[1] = opaque(self.a[1].wrapping_add(terms));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_two_terms(&mut self, s: S, a_col: usize) {
+        // SAFETY: the caller has two terms left.
         unsafe {
-            if whole > 0 {
-                s.vectorize(
+            self.add_term(s, a_col, self.b);
+            self.add_term(s, a_col + 1, self.b.wrapping_add(self.b_step));
+        }
+        self.b = opaque(self.b.wrapping_add(2 * self.b_step));
+    }
+
+    /// Adds the outer product of a column of A and a row of B.
+    #[inline(always)]
+    unsafe fn add_term(&mut self, s: S, a_col: usize, b_row: *const f32) {
+        /// Far enough ahead to cover a line that has slipped from L2 to L3.
+        const AHEAD: usize = 8 * LINE;
+        let mut b = [s.zero(); VECTORS];
+        // SAFETY: the caller has this term left, and the rows and lanes stay within the tile.
+        unsafe {
+            for (vector, b) in b.iter_mut().enumerate() {
+                let from = b_row.add(vector * S::LANES);
+                *b = match Self::lanes(self.feed, vector) {
+                    Some(lanes) => s.load_masked(from, lanes),
+                    None => s.load(from),
+                };
+            }
+            for (row, sums) in self.sums.iter_mut().enumerate() {
+                let a = s.splat(*self.a[row / 3].add(row % 3 * self.a_step).add(a_col));
+                for (sum, &b) in sums.iter_mut().zip(&b) {
+                    *sum = s.mul_add(a, b, *sum);
+                }
+            }
+            match &mut self.feed {
+                Feed::Streamed => {
+                    for line in 0..VECTORS * S::LANES / LINE {
+                        prefetch(b_row.wrapping_add(AHEAD + line * LINE));
+                    }
+                }
+                Feed::Packing(to) => {
+                    for b in b {
+                        s.store(*to, b);
+                        *to = to.add(S::LANES);
+                    }
+                }
+                Feed::Near | Feed::Ragged(_) => {}
+            }
+        }
+    }
+
+    /// Writes `alpha·sums + beta·c`. The usual factors are spared the multiplications, which would
+    /// cost as much as two more terms of the sum.
+    #[inline(always)]
+    unsafe fn store(&mut self, s: S, strip: &Strip, c: *mut f32) {
+        let step = strip.c.row_step;
+        // SAFETY: the factors are read through references, and `update` stays within the tile.
+        unsafe {
+            // Read afresh for each tile: hoisted, they are spilled and reloaded in the inner loop.
+            let alpha = std::ptr::read_volatile(&strip.alpha);
+            let beta = std::ptr::read_volatile(&strip.beta);
+            if alpha != 1.0 {
+                self.update(
+                    c,
+                    step,
                     #[inline(always)]
-                    || {
-                        for panel in 0..whole / tile_cols::<S>() {
-                            let col = panel * tile_cols::<S>();
-                            if const { S::TILE_VECTORS == 2 } {
-                                self.tile::<S, ROWS, 2, false>(s, col, S::LANES);
-                            } else {
-                                self.tile::<S, ROWS, 4, false>(s, col, S::LANES);
-                            }
-                        }
-                    },
+                    |sum, _, _| s.mul(sum, s.splat(alpha)),
                 );
             }
-            match ragged.div_ceil(S::LANES) {
-                0 => {}
-                1 => self.ragged_tile::<S, ROWS, 1>(s, whole),
-                2 => self.ragged_tile::<S, ROWS, 2>(s, whole),
-                vectors => {
-                    if const { S::TILE_VECTORS == 4 } {
-                        if vectors == 3 {
-                            self.ragged_tile::<S, ROWS, 3>(s, whole)
-                        } else {
-                            self.ragged_tile::<S, ROWS, 4>(s, whole)
-                        }
-                    }
-                }
+            if beta == 1.0 {
+                self.update(
+                    c,
+                    step,
+                    #[inline(always)]
+                    |sum, c, lanes| s.add(s.load_first(c, lanes), sum),
+                );
+            } else if beta != 0.0 {
+                self.update(
+                    c,
+                    step,
+                    #[inline(always)]
+                    |sum, c, lanes| s.mul_add(s.load_first(c, lanes), s.splat(beta), sum),
+                );
             }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn ragged_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
-        &self,
-        s: S,
-        col: usize,
-    ) {
-        let last_lanes = self.c.cols - col - (VECTORS - 1) * S::LANES;
-        // SAFETY: the tile ends at the last column of `c`.
-        s.vectorize(
-            #[inline(always)]
-            move || unsafe { self.tile::<S, ROWS, VECTORS, true>(s, col, last_lanes) },
-        );
-    }
-
-    /// The tile at column `col`. If it is `RAGGED`, its last vector has only `last_lanes` lanes.
-    #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "the indices also address the matrices"
-    )]
-    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
-        &self,
-        s: S,
-        col: usize,
-        last_lanes: usize,
-    ) {
-        let &Self {
-            a,
-            b,
-            c,
-            alpha,
-            beta,
-        } = self;
-        let is_ragged = |vector: usize| RAGGED && vector == VECTORS - 1;
-        let (a_start, c_start) = (a.at(0, 0), c.at(0, 0).wrapping_add(col));
-        let mut b_row = b.from(0, col).start.at(0);
-        let mut sums = [[s.zero(); VECTORS]; ROWS];
-
-        for row in 0..ROWS {
-            for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
-                prefetch(c_start.wrapping_add(row * c.row_step + line * LINE + LINE - 1));
-            }
-        }
-        // SAFETY: `term` stays below `a.cols`, and the rows and lanes stay within the tile.
-        unsafe {
-            for_each_term(
-                a.cols,
+            self.update(
+                c,
+                step,
                 #[inline(always)]
-                |term| {
-                    let mut b_vectors = [s.zero(); VECTORS];
-                    for vector in 0..VECTORS {
-                        let from = b_row.add(vector * S::LANES);
-                        b_vectors[vector] = if is_ragged(vector) {
-                            s.load_masked(from, last_lanes)
-                        } else {
-                            s.load(from)
-                        };
-                    }
-                    for row in 0..ROWS {
-                        let a_value = s.splat(*a_start.add(row * a.row_step).add(term));
-                        for vector in 0..VECTORS {
-                            sums[row][vector] =
-                                s.mul_add(a_value, b_vectors[vector], sums[row][vector]);
-                        }
-                    }
-                    b_row = b_row.wrapping_add(b.row_step);
+                |sum, c, lanes| {
+                    s.store_first(c, lanes, sum);
+                    sum
                 },
             );
-
-            for row in 0..ROWS {
-                for vector in 0..VECTORS {
-                    let to = c_start.add(row * c.row_step + vector * S::LANES);
-                    let lanes = if is_ragged(vector) {
-                        last_lanes
-                    } else {
-                        S::LANES
-                    };
-                    let mut y = s.mul(sums[row][vector], s.splat(alpha));
-                    if beta != 0.0 {
-                        y = s.mul_add(s.load_first(to, lanes), s.splat(beta), y);
-                    }
-                    s.store_first(to, lanes, y);
-                }
-            }
         }
     }
-}
 
-/// A loop over `0..terms`, unrolled so that its bookkeeping takes few of the core's issue slots.
-#[inline(always)]
-fn for_each_term(terms: usize, mut body: impl FnMut(usize)) {
-    let mut term = 0;
-    while term + 4 <= terms {
-        body(term);
-        body(term + 1);
-        body(term + 2);
-        body(term + 3);
-        term += 4;
-    }
-    while term < terms {
-        body(term);
-        term += 1;
+    /// Replaces each sum by `f(sum, its address in C, its lanes)`.
+    #[inline(always)]
+    fn update(
+        &mut self,
+        mut c_row: *mut f32,
+        step: usize,
+        f: impl Fn(S::V, *mut f32, usize) -> S::V,
+    ) {
+        for sums in &mut self.sums {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                let lanes = Self::lanes(self.feed, vector).unwrap_or(S::LANES);
+                *sum = f(*sum, c_row.wrapping_add(vector * S::LANES), lanes);
+            }
+            c_row = opaque(c_row.wrapping_add(step)).cast_mut();
+        }
     }
 }

@@ -1,47 +1,52 @@
 //! Loops over a run of floats, a vector at a time.
 //!
 //! The body gets an offset and a count of lanes. It is inlined once with the constant `LANES`,
-//! which folds its masking away, and once more for the ragged end.
+//! which folds its masking away, and once more for the ragged end. To unroll a loop, run it on a
+//! [`Pair`](super::Pair).
 
 use super::Simd;
 
 /// Calls `body(offset, count)` so as to cover `0..len`.
 #[inline(always)]
 pub(crate) fn for_each_vector<S: Simd>(_: S, len: usize, mut body: impl FnMut(usize, usize)) {
-    let mut at = 0;
-    while at + 2 * S::LANES <= len {
-        body(at, S::LANES);
-        body(at + S::LANES, S::LANES);
-        at += 2 * S::LANES;
+    let (whole, ragged) = (len / S::LANES, len % S::LANES);
+    for vector in 0..whole {
+        body(vector * S::LANES, S::LANES);
     }
-    while at < len {
-        body(at, (len - at).min(S::LANES));
-        at += S::LANES;
+    if ragged > 0 {
+        let ragged = unhoisted(ragged);
+        body(len - ragged, ragged);
     }
 }
 
-/// Folds `step(accumulator, offset, count)` over `0..len`. Four accumulators take turns, to hide
-/// the latency of the step, and `merge` joins them.
+/// [`for_each_vector`] from the end to the start.
 #[inline(always)]
-pub(crate) fn fold_vectors<S: Simd, T: Copy>(
+pub(crate) fn for_each_vector_backward<S: Simd>(
     _: S,
     len: usize,
-    start: T,
-    mut step: impl FnMut(T, usize, usize) -> T,
-    merge: impl Fn(T, T) -> T,
-) -> T {
-    let [mut a, mut b, mut c, mut d] = [start; 4];
-    let mut at = 0;
-    while at + 4 * S::LANES <= len {
-        a = step(a, at, S::LANES);
-        b = step(b, at + S::LANES, S::LANES);
-        c = step(c, at + 2 * S::LANES, S::LANES);
-        d = step(d, at + 3 * S::LANES, S::LANES);
-        at += 4 * S::LANES;
+    mut body: impl FnMut(usize, usize),
+) {
+    let (whole, ragged) = (len / S::LANES, len % S::LANES);
+    if ragged > 0 {
+        let ragged = unhoisted(ragged);
+        body(len - ragged, ragged);
     }
-    while at < len {
-        a = step(a, at, (len - at).min(S::LANES));
-        at += S::LANES;
+    for vector in (0..whole).rev() {
+        body(vector * S::LANES, S::LANES);
     }
-    merge(merge(a, b), merge(c, d))
+}
+
+/// Keeps the optimiser from building a ragged end's masks ahead of an outer loop, where every
+/// call would pay for them, ragged or not.
+#[inline(always)]
+fn unhoisted(count: usize) -> usize {
+    super::opaque(std::ptr::without_provenance(count)).addr()
+}
+
+/// Prefetches one vector's worth of floats.
+#[inline(always)]
+pub(crate) fn prefetch_vector<S: Simd>(_: S, address: *const f32) {
+    for line in 0..S::LANES.div_ceil(super::LINE) {
+        super::prefetch(address.wrapping_add(line * super::LINE));
+    }
 }

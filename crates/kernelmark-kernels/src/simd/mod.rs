@@ -10,9 +10,11 @@ mod avx512;
 mod loops;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod pair;
 mod portable;
 
-pub(crate) use loops::{fold_vectors, for_each_vector};
+pub(crate) use loops::{for_each_vector, for_each_vector_backward, prefetch_vector};
+pub(crate) use pair::Pair;
 
 use crate::Isa;
 
@@ -28,6 +30,8 @@ pub(crate) trait Simd: Copy + Send + Sync {
     const TILE_VECTORS: usize;
     /// The side of the square that `transpose_square` moves.
     const SQUARE: usize;
+    /// Whether `mul_add` rounds only once.
+    const HAS_FMA: bool = true;
 
     /// Runs `body` in a function of its own, compiled for this instruction set. The closure and
     /// all it calls must be `#[inline(always)]`, or each operation becomes a function call.
@@ -93,6 +97,18 @@ pub(crate) trait Simd: Copy + Send + Sync {
         self.splat(0.0)
     }
 
+    /// This instruction set, two vectors at a time.
+    #[inline(always)]
+    fn pair(self) -> Pair<Self> {
+        Pair(self)
+    }
+
+    /// This instruction set, four vectors at a time.
+    #[inline(always)]
+    fn quad(self) -> Pair<Pair<Self>> {
+        Pair(Pair(self))
+    }
+
     /// A plain load where `count` is `LANES`, a masked one otherwise.
     ///
     /// # Safety
@@ -152,6 +168,39 @@ pub(crate) fn prefetch(address: *const f32) {
     }
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
+}
+
+/// Like [`prefetch`], but only as far as L2, for a line that is not needed soon.
+#[inline(always)]
+pub(crate) fn prefetch_far(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
+
+/// Returns its argument, in no instructions, but hides from the optimiser where it came from.
+///
+/// Left to itself, the optimiser gives each address in a loop its own register or its own
+/// arithmetic. This keeps the base and index that the source was written with.
+#[inline(always)]
+#[allow(unused_mut, clippy::pointers_in_nomem_asm_block)]
+pub(crate) fn opaque(mut address: *const f32) -> *const f32 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) address, options(nomem, nostack, preserves_flags));
+    }
+    address
 }
 
 /// Any one detected instruction set.

@@ -22,6 +22,7 @@ impl Simd for Portable {
     const LANES: usize = 4;
     const TILE_VECTORS: usize = 2;
     const SQUARE: usize = 4;
+    const HAS_FMA: bool = false;
 
     #[inline(never)]
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {

@@ -3,6 +3,7 @@
 //! `KERNELMARK_TEST_ISA=NAME` tests that set alone, and fails unless it is the one detected.
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` change how many cases are drawn, and which.
 
+mod api;
 mod attention;
 mod elementwise;
 mod gemm;
