@@ -1,0 +1,74 @@
+//! All that the sampler sees of what it measures.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::check::Probe;
+use crate::device::{Cache, Ceiling, Clock, GpuPeak};
+use crate::record::Check;
+
+/// How an arm has to be sampled.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Traits {
+    pub clock: Clock,
+    pub step_ns: f64,
+    pub cache: Cache,
+    /// The most calls in one sample.
+    pub max_calls: u64,
+    /// The shortest warm-up.
+    pub ramp: Duration,
+    /// The arm lives in a process of its own, whose luck with addresses lasts until
+    /// [`Arm::renew`].
+    pub is_renewable: bool,
+}
+
+/// The figures of one check, and whether it passed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checked {
+    pub check: Check,
+    pub verdict: Result<()>,
+}
+
+/// What an arm has to say once its samples are in.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Audit {
+    pub ceiling: Option<Ceiling>,
+    pub gpu_peak: Option<GpuPeak>,
+    pub warnings: Vec<String>,
+}
+
+/// A prepared kernel, a closure, a kernel in another process or a scripted fake.
+pub trait Arm {
+    fn traits(&self) -> Traits;
+
+    /// Checks one call on the probe's contents. `None` if there is nothing to check.
+    fn check(&mut self, _probe: Probe) -> Result<Option<Checked>> {
+        Ok(None)
+    }
+
+    /// The nanoseconds that `calls` calls take together, or `None` for an unusable reading. With
+    /// `after_switch`, something else has run since the last sample.
+    fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>>;
+
+    /// The largest batch, up to `calls`, that leaves the data fit to be timed.
+    fn usable_batch(&mut self, calls: u64) -> Result<u64> {
+        Ok(calls)
+    }
+
+    /// Gets out of the way of another arm.
+    fn rest(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts again in a new process.
+    fn renew(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails as suspect if one call cannot honestly take `median_ns`.
+    fn audit(&mut self, _median_ns: f64) -> Result<Audit> {
+        Ok(Audit::default())
+    }
+}

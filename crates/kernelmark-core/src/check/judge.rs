@@ -1,0 +1,235 @@
+//! An output against the right answer, and the words for what is wrong with it.
+
+use crate::record::{Check, CheckKind};
+use crate::reference::{Checksum, Estimate, Expected, TOLERANCE};
+use crate::units::significant;
+use crate::{Error, ErrorKind, Tensor};
+
+/// The places of some elements.
+struct Cluster {
+    cols: usize,
+    count: usize,
+    rows: (usize, usize),
+    columns: (usize, usize),
+}
+
+impl Cluster {
+    fn new(cols: usize) -> Self {
+        Self { cols, count: 0, rows: (usize::MAX, 0), columns: (usize::MAX, 0) }
+    }
+
+    fn add(&mut self, index: usize) {
+        let widen = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at));
+        self.count += 1;
+        self.rows = widen(self.rows, index / self.cols);
+        self.columns = widen(self.columns, index % self.cols);
+    }
+
+    /// Such as `, all in row 32`, or nothing if they are all over.
+    fn describe(&self, elements: usize) -> String {
+        let row_count = elements / self.cols;
+        let span = |noun: &str, (low, high): (usize, usize), len: usize| match high - low + 1 {
+            width if width == len => None,
+            1 => Some(format!("{noun} {low}")),
+            _ => Some(format!("{noun}s {low} to {high}")),
+        };
+        let across = if row_count == 1 { "element" } else { "column" };
+        let spans: Vec<String> = span("row", self.rows, row_count)
+            .into_iter()
+            .chain(span(across, self.columns, self.cols))
+            .collect();
+        match (spans.is_empty(), self.count) {
+            (true, _) => String::new(),
+            (false, 1) => format!(", in {}", spans.join(", ")),
+            (false, _) => format!(", all in {}", spans.join(", ")),
+        }
+    }
+}
+
+pub(super) fn wrong(message: String, help: &str) -> Error {
+    Error::new(ErrorKind::Wrong, message).with_help(help)
+}
+
+/// Judges one output, and gathers the figures for the record as it goes.
+pub(super) struct Judge<'a> {
+    out: &'a Tensor,
+    cols: usize,
+    pub check: Check,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(out: &'a Tensor, kind: CheckKind) -> Self {
+        Self { out, cols: out.shape().last().copied().unwrap_or(1), check: Check::new(kind) }
+    }
+
+    /// `is_unwritten` tells whether an element still holds what the harness put there.
+    pub fn all_written(&self, is_unwritten: impl Fn(usize) -> bool) -> Result<(), Error> {
+        let values = self.out.values();
+        let unwritten = self.cluster(|index| values[index].is_nan() && is_unwritten(index));
+        let help = match unwritten.count {
+            0 => return Ok(()),
+            count if count == values.len() => {
+                "write every output on every call, and read none of them first"
+            }
+            _ => "check the guards at the edges, where a size is not a multiple of the block",
+        };
+        Err(wrong(
+            format!(
+                "{} of {} outputs were never written{}",
+                unwritten.count,
+                values.len(),
+                unwritten.describe(values.len())
+            ),
+            help,
+        ))
+    }
+
+    pub fn against_reference(&mut self, expected: &Expected) -> Result<(), Error> {
+        self.elements(expected.elements(), "outputs are wrong")?;
+        // Outside the known elements, only an answer that is finite wherever known must be finite.
+        if expected.kind != CheckKind::Full
+            && expected.elements().all(|(_, right)| self.stored(right.value).is_finite())
+        {
+            let values = self.out.values();
+            let broken = self.cluster(|index| !values[index].is_finite());
+            if broken.count > 0 {
+                let message = format!(
+                    "{} of {} outputs are NaN or infinite{}",
+                    broken.count,
+                    values.len(),
+                    broken.describe(values.len())
+                );
+                return Err(wrong(message, NOT_FINITE_HELP));
+            }
+        }
+        self.checksums(&expected.checksums)
+    }
+
+    /// The file's values were rounded too, so the two may differ by both their errors.
+    pub fn against_file(&mut self, expected: &Expected, file: &Tensor) -> Result<(), Error> {
+        let elements = expected.elements().map(|(index, right)| {
+            (index, Estimate { value: file.values()[index].into(), unit: 2.0 * right.unit })
+        });
+        self.elements(elements, "outputs differ from the given `out`").map_err(|error| {
+            error.with_help(
+                "the kernel agrees with the reference, so check that the case describes the file",
+            )
+        })
+    }
+
+    fn cluster(&self, is_member: impl Fn(usize) -> bool) -> Cluster {
+        let mut cluster = Cluster::new(self.cols);
+        (0..self.out.values().len())
+            .filter(|index| is_member(*index))
+            .for_each(|index| cluster.add(index));
+        cluster
+    }
+
+    fn stored(&self, value: f64) -> f32 {
+        self.out.dtype().round(value as f32)
+    }
+
+    fn elements(
+        &mut self,
+        elements: impl Iterator<Item = (usize, Estimate)>,
+        are_wrong: &str,
+    ) -> Result<(), Error> {
+        let values = self.out.values();
+        let (mut checked, mut bad, mut largest_error) = (0, Cluster::new(self.cols), 0.0f64);
+        let mut worst = (0.0, 0, 0.0);
+        for (index, right) in elements {
+            checked += 1;
+            let got = values[index];
+            // An undefined answer excuses anything, and an answer that overflows, its infinity.
+            if right.value.is_nan() || (got.is_infinite() && got == self.stored(right.value)) {
+                continue;
+            }
+            let error = (f64::from(got) - right.value).abs();
+            let ratio = over_tolerance(error, right.unit);
+            largest_error = largest_error.max(error);
+            if ratio > 1.0 {
+                bad.add(index);
+            }
+            if ratio > worst.0 {
+                worst = (ratio, index, right.value);
+            }
+        }
+        let (ratio, index, right) = worst;
+        self.check.note(largest_error, ratio);
+        if bad.count == 0 {
+            return Ok(());
+        }
+        let (excess, help) = match ratio {
+            f64::INFINITY => (String::new(), NOT_FINITE_HELP),
+            _ => (
+                format!(", {} times the tolerance away", ratio_text(ratio)),
+                "check the indexing and the loop bounds; if the precision is reduced on purpose, declare it",
+            ),
+        };
+        let (count, cluster, place) = (bad.count, bad.describe(values.len()), self.place(index));
+        let (got, right, sampled) =
+            (values[index], right as f32, if checked < values.len() { " sampled" } else { "" });
+        Err(wrong(
+            format!(
+                "{count} of {checked}{sampled} {are_wrong}{cluster}; the worst, out{place:?}, is {got:?} and should be {right:?}{excess}"
+            ),
+            help,
+        ))
+    }
+
+    fn checksums(&mut self, checksums: &[Checksum]) -> Result<(), Error> {
+        let mut bad = Vec::new();
+        for checksum in checksums.iter().filter(|checksum| (checksum.sum.value as f32).is_finite())
+        {
+            let line = self.out.values()[checksum.start..]
+                .iter()
+                .step_by(checksum.step)
+                .take(checksum.len);
+            let error =
+                (line.map(|value| f64::from(*value)).sum::<f64>() - checksum.sum.value).abs();
+            let ratio = over_tolerance(error, checksum.sum.unit);
+            self.check.note(0.0, ratio);
+            bad.extend((ratio > 1.0).then_some((ratio, checksum)));
+        }
+        let worst = |is_row: bool| {
+            bad.iter()
+                .filter(|(_, sum)| (sum.step == 1) == is_row)
+                .max_by(|a, b| a.0.total_cmp(&b.0))
+        };
+        let row = worst(true).map(|(_, sum)| format!("row {}", sum.start / self.cols));
+        let column = worst(false).map(|(_, sum)| format!("column {}", sum.start % self.cols));
+        let places: Vec<String> = row.into_iter().chain(column).collect();
+        if places.is_empty() {
+            return Ok(());
+        }
+        let message = format!(
+            "{} of {} row and column sums are wrong; the worst are of {}",
+            bad.len(),
+            checksums.len(),
+            places.join(" and ")
+        );
+        Err(wrong(message, "look where that row and column cross"))
+    }
+
+    fn place(&self, mut index: usize) -> Vec<usize> {
+        let mut place = vec![0; self.out.shape().len()];
+        for (at, side) in place.iter_mut().zip(self.out.shape()).rev() {
+            (*at, index) = (index % side, index / side);
+        }
+        place
+    }
+}
+
+const NOT_FINITE_HELP: &str = "look for an overflow, such as an exponential with no maximum subtracted, or a read outside a tensor";
+
+fn over_tolerance(error: f64, unit: f64) -> f64 {
+    match error / (TOLERANCE * unit) {
+        _ if error == 0.0 => 0.0,
+        ratio if ratio.is_nan() => f64::INFINITY,
+        ratio => ratio,
+    }
+}
+
+fn ratio_text(ratio: f64) -> String {
+    if ratio < 1e6 { significant(ratio) } else { format!("{ratio:.0e}") }
+}

@@ -1,0 +1,262 @@
+//! A computation at one size: its tensors, its cost and how to tell a right answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::graph::Graph;
+use crate::random::fingerprint;
+use crate::suggest::unknown;
+use crate::words::word_enum;
+use crate::{DType, Error, Result, Role, Tensor, TensorSpec};
+
+word_enum! {
+    /// How much of a model a pattern covers.
+    Tier, "tier" {
+        /// One operation.
+        L1 = "L1",
+        /// Several operations, which a kernel may fuse.
+        L2 = "L2",
+    }
+}
+
+/// A computation to benchmark. Implement it, and every device can check and time the pattern.
+///
+/// The FLOP count, the byte count and the f64 reference all come from the graph. For a
+/// computation that a graph cannot express, use an [`Operation`](crate::Operation).
+pub trait BenchmarkPattern {
+    /// The name in results, such as `mlp_in`.
+    fn name(&self) -> &str;
+
+    /// One operation, or several.
+    fn tier(&self) -> Tier;
+
+    /// What to compute.
+    fn graph(&self) -> Result<Graph>;
+
+    /// The sizes that tell this case from others of the pattern, such as `[("rows", 32)]`.
+    /// Without them, the case is named after the shapes of its tensors.
+    fn sizes(&self) -> Vec<(&str, usize)> {
+        Vec::new()
+    }
+
+    /// Contents to time the named inputs on. The others are seeded and random.
+    fn inputs(&self) -> Vec<(&str, Tensor)> {
+        Vec::new()
+    }
+
+    /// Contents for the named parameters, bound once. The others are seeded and random.
+    fn parameters(&self) -> Vec<(&str, Tensor)> {
+        Vec::new()
+    }
+}
+
+/// Whatever can be benchmarked: a [`BenchmarkPattern`], a built-in [`Case`](crate::Case) or an
+/// [`Operation`](crate::Operation).
+pub trait ToProblem {
+    /// The case's name in results. This builds no tensor.
+    fn case(&self) -> String;
+
+    /// The problem in full.
+    fn to_problem(&self) -> Result<Problem>;
+}
+
+impl<P: BenchmarkPattern + ?Sized> ToProblem for P {
+    fn case(&self) -> String {
+        let mut keys: Vec<_> =
+            self.sizes().iter().map(|(key, size)| format!("{key}={size}")).collect();
+        if let Ok(graph) = self.graph() {
+            if keys.is_empty() {
+                keys = shape_keys(graph.tensors());
+            }
+            keys.extend((graph.dtype() != DType::F32).then(|| format!("dtype={}", graph.dtype())));
+        }
+        spell_case(self.name(), &keys)
+    }
+
+    fn to_problem(&self) -> Result<Problem> {
+        let params = self.sizes().into_iter().map(|(key, size)| (key.to_owned(), size.into()));
+        let graph = self.graph().map_err(|error| error.at(self.name()))?;
+        let mut problem =
+            Problem::of_graph(self.case(), self.name(), params.collect(), self.tier(), graph);
+        for (name, tensor) in self.inputs().into_iter().chain(self.parameters()) {
+            problem.bind(name, tensor).map_err(|error| error.at(self.name()))?;
+        }
+        Ok(problem)
+    }
+}
+
+pub(crate) fn shape_keys(tensors: &[TensorSpec]) -> Vec<String> {
+    let key = |tensor: &TensorSpec| {
+        let sides: Vec<String> = tensor.shape.iter().map(ToString::to_string).collect();
+        format!("{}={}", tensor.name, sides.join("x"))
+    };
+    tensors.iter().filter(|tensor| tensor.role != Role::Output).map(key).collect()
+}
+
+pub(crate) fn spell_case(pattern: &str, keys: &[String]) -> String {
+    if keys.is_empty() { pattern.to_owned() } else { format!("{pattern}:{}", keys.join(",")) }
+}
+
+pub(crate) type ReferenceFn = dyn Fn(&[&[f64]], &mut [f64]) + Send + Sync;
+
+/// Where the right answer comes from.
+#[derive(Clone)]
+pub(crate) enum Definition {
+    Graph(Graph),
+    Function(Arc<ReferenceFn>),
+    /// Nowhere: results are `unverified`.
+    Unknown,
+}
+
+/// What a [`Kernel`](crate::device::Kernel) is asked to compute.
+#[derive(Clone)]
+pub struct Problem {
+    pub(crate) case: String,
+    pub(crate) pattern: String,
+    pub(crate) params: BTreeMap<String, serde_json::Value>,
+    pub(crate) tier: Tier,
+    pub(crate) tensors: Vec<TensorSpec>,
+    pub(crate) flops: u64,
+    pub(crate) bytes: u64,
+    pub(crate) definition: Definition,
+    /// Contents that the user gave, by tensor.
+    pub(crate) given: BTreeMap<usize, Arc<Tensor>>,
+    /// What the user says `out` is, for the given contents.
+    pub(crate) expected: Option<Arc<Tensor>>,
+}
+
+/// The least that a kernel can move: each tensor once, and twice if it is read and written.
+pub(crate) fn least_traffic(tensors: &[TensorSpec]) -> u64 {
+    let passes = |tensor: &TensorSpec| if tensor.role == Role::InOut { 2 } else { 1 };
+    tensors.iter().map(|tensor| tensor.bytes() as u64 * passes(tensor)).sum()
+}
+
+impl Problem {
+    pub(crate) fn of_graph(
+        case: String,
+        pattern: &str,
+        params: BTreeMap<String, serde_json::Value>,
+        tier: Tier,
+        graph: Graph,
+    ) -> Self {
+        Self {
+            case,
+            pattern: pattern.to_owned(),
+            params,
+            tier,
+            tensors: graph.tensors().to_vec(),
+            flops: graph.flops(),
+            bytes: least_traffic(graph.tensors()),
+            definition: Definition::Graph(graph),
+            given: BTreeMap::new(),
+            expected: None,
+        }
+    }
+
+    /// The case's name, such as `matmul:m=8,n=64,k=64`.
+    pub fn name(&self) -> &str {
+        &self.case
+    }
+
+    /// The pattern's name, such as `matmul`.
+    pub fn pattern(&self) -> &str {
+        &self.pattern
+    }
+
+    /// The value of a whole-number key of the case, such as `m`.
+    pub fn size(&self, key: &str) -> Option<usize> {
+        self.params.get(key)?.as_u64()?.try_into().ok()
+    }
+
+    /// The value of any numeric key of the case, such as `eps`.
+    pub fn number(&self, key: &str) -> Option<f64> {
+        self.params.get(key)?.as_f64()
+    }
+
+    /// The tensors, in the order that a kernel's bindings come in.
+    pub fn tensors(&self) -> &[TensorSpec] {
+        &self.tensors
+    }
+
+    /// The graph, unless this is an [`Operation`](crate::Operation).
+    pub fn graph(&self) -> Option<&Graph> {
+        match &self.definition {
+            Definition::Graph(graph) => Some(graph),
+            _ => None,
+        }
+    }
+
+    /// The type of the result.
+    pub fn dtype(&self) -> DType {
+        self.out().map_or(DType::F32, |out| self.tensors[out].dtype)
+    }
+
+    /// Gives the input or parameter called `name` these contents, in place of random ones.
+    pub fn bind(&mut self, name: &str, tensor: Tensor) -> Result<()> {
+        let is_read = |spec: &TensorSpec| spec.role != Role::Output;
+        let index = self.tensors.iter().position(|spec| spec.name == name && is_read(spec));
+        let inputs = self.tensors.iter().filter(|spec| is_read(spec)).map(|spec| &spec.name);
+        let index = index.ok_or_else(|| unknown("input", name, inputs))?;
+        self.given.insert(index, self.fitted(index, tensor)?);
+        Ok(())
+    }
+
+    /// Holds the kernel to this `out`, as well as to the reference, on the bound contents.
+    pub fn expect(&mut self, out: Tensor) -> Result<()> {
+        let index =
+            self.out().ok_or_else(|| Error::invalid(format!("{} has no `out`", self.case)))?;
+        self.expected = Some(self.fitted(index, out)?);
+        Ok(())
+    }
+
+    fn fitted(&self, index: usize, tensor: Tensor) -> Result<Arc<Tensor>> {
+        let TensorSpec { name, shape, dtype, .. } = &self.tensors[index];
+        // Sides of 1 move no element, and exporters add and drop them freely.
+        let sides =
+            |shape: &[usize]| shape.iter().copied().filter(|side| *side != 1).collect::<Vec<_>>();
+        if sides(tensor.shape()) != sides(shape) {
+            let (found, case) = (tensor.shape(), &self.case);
+            return Err(Error::invalid(format!(
+                "tensor `{name}` has the shape {found:?}, but {case} needs {shape:?}"
+            ))
+            .with_help("give the case the sizes of the tensors"));
+        }
+        Ok(Arc::new(tensor.into_dtype(*dtype)))
+    }
+
+    /// The tensor that the kernel writes. Only a bare closure has none.
+    pub(crate) fn out(&self) -> Option<usize> {
+        self.tensors.iter().position(|tensor| tensor.role.is_written())
+    }
+
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.tensors.iter().any(|tensor| tensor.role == Role::InOut)
+    }
+
+    /// The bytes that one call touches.
+    pub(crate) fn working_set(&self) -> u64 {
+        self.tensors.iter().map(|tensor| tensor.bytes() as u64).sum()
+    }
+
+    /// Differs when two problems of one name are not the same work.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut text = format!("{} {}", self.flops, self.bytes);
+        for TensorSpec { name, shape, dtype, role, range: (low, high) } in &self.tensors {
+            text += &format!(" {name} {shape:?} {dtype} {} {low} {high}", *role as u8);
+        }
+        for (index, tensor) in &self.given {
+            text += &format!(" {index}={}", fingerprint(&tensor.bytes()));
+        }
+        format!("{:016x}", fingerprint(text.as_bytes()))
+    }
+}
+
+impl ToProblem for Problem {
+    fn case(&self) -> String {
+        self.case.clone()
+    }
+
+    fn to_problem(&self) -> Result<Problem> {
+        Ok(self.clone())
+    }
+}

@@ -1,0 +1,110 @@
+//! Verdicts, and the intervals that they come from.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::words::word_enum;
+
+word_enum! {
+    /// What was shown of B, against A.
+    #[derive(Default)]
+    Verdict, "verdict" {
+        /// The whole interval is past the margin, on the fast side.
+        Faster = "faster",
+        /// The whole interval is past the margin, on the slow side.
+        Slower = "slower",
+        /// The whole interval is within the margin.
+        Equivalent = "equivalent",
+        /// The interval crosses the margin.
+        Inconclusive = "inconclusive",
+        /// An arm was not right, or did not run.
+        #[default]
+        None = "none",
+    }
+}
+
+impl Verdict {
+    pub(crate) fn of([low, high]: [f64; 2], margin: f64) -> Self {
+        let (fast, slow) = (1.0 + margin, (1.0 + margin).recip());
+        if low > fast {
+            Self::Faster
+        } else if high < slow {
+            Self::Slower
+        } else if slow <= low && high <= fast {
+            Self::Equivalent
+        } else {
+            Self::Inconclusive
+        }
+    }
+}
+
+word_enum! {
+    /// Whether B is slower than A by more than a limit.
+    Gate, "gate" {
+        /// Shown not to be.
+        Passed = "passed",
+        /// Shown to be.
+        Tripped = "tripped",
+        /// Not shown either way.
+        Undecided = "undecided",
+    }
+}
+
+impl Gate {
+    pub(crate) fn of([low, high]: [f64; 2], limit: f64) -> Self {
+        match (1.0 + limit).recip() {
+            slowest if high < slowest => Self::Tripped,
+            slowest if low >= slowest => Self::Passed,
+            _ => Self::Undecided,
+        }
+    }
+}
+
+/// What a comparison found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Said of B.
+    pub verdict: Verdict,
+    /// A's time over B's, for the median pair.
+    pub speedup: Option<f64>,
+    /// The 99% interval of the speed-up.
+    pub interval: Option<[f64; 2]>,
+    /// The answer to `fail_slower`, if that was set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
+    /// The pairs of samples taken. It is 0 for saved records, which are unpaired.
+    pub pairs: usize,
+    /// The time spent taking them, with the checks between them.
+    pub elapsed_ns: u64,
+    /// Reasons to read the verdict with care.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.speedup.zip(self.interval) {
+            Some((speedup, [low, high])) => {
+                write!(f, "{}, {speedup:.3}× [{low:.3}, {high:.3}]", self.verdict)
+            }
+            None => f.write_str("no verdict"),
+        }
+    }
+}
+
+/// A finding on two of a record's results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The case.
+    pub case: String,
+    /// The id of the baseline's result.
+    pub a: String,
+    /// The id of the result that the verdict is about.
+    pub b: String,
+    /// The verdict and its interval.
+    #[serde(flatten)]
+    pub finding: Finding,
+}

@@ -1,0 +1,205 @@
+//! Records on disk. While a run lasts its cases are appended to `FILE.journal`, one line each;
+//! at the end `FILE` is written atomically and the journal goes.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{BenchResult, FORMAT, Finding, Record};
+use crate::{Error, Result};
+
+/// What one finished case adds to a record. It is one line of the journal, so that a comparison is
+/// saved whole or not at all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// One, or A's and B's.
+    pub results: Vec<BenchResult>,
+    /// Of a comparison.
+    pub finding: Option<Finding>,
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn cannot(action: &str, path: &Path, error: &io::Error) -> Error {
+    Error::invalid(format!("cannot {action} {}: {error}", path.display()))
+}
+
+impl Record {
+    /// Reads a record or a journal. If `path` does not exist, its journal is read in its place.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let journal = with_suffix(path.as_ref(), ".journal");
+        let path =
+            if !path.as_ref().exists() && journal.exists() { &journal } else { path.as_ref() };
+        let bytes = fs::read(path).map_err(|error| cannot("read", path, &error))?;
+        Self::parse(&bytes).map_err(|error| error.at(path.display()))
+    }
+
+    /// Reads the contents of a record or a journal.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let bytes = &*crate::text::to_utf8(bytes);
+        let mut versions = serde_json::Deserializer::from_slice(bytes).into_iter::<Version>();
+        let Version { format } =
+            versions.next().ok_or_else(|| not_a_record("it is empty"))?.map_err(malformed)?;
+        if format > FORMAT.into() {
+            return Err(Error::invalid(format!(
+                "it has format {format}, and this release reads up to {FORMAT}"
+            ))
+            .with_help("upgrade kernelmark"));
+        }
+        let (head, journal) = bytes.split_at(versions.byte_offset());
+        let mut record: Self = serde_json::from_slice(head).map_err(malformed)?;
+        for entry in serde_json::Deserializer::from_slice(journal).into_iter() {
+            match entry {
+                Ok(entry) => record.add(entry),
+                // The run was killed in the middle of its last line.
+                Err(error) if error.is_eof() => break,
+                Err(error) => return Err(malformed(error)),
+            }
+        }
+        Ok(record)
+    }
+
+    /// The record as one line of strict JSON.
+    pub fn to_json(&self) -> String {
+        json_line(self)
+    }
+
+    /// Writes the record so that `path` holds either its old contents or all of the new.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_atomically(path.as_ref(), self.to_json().as_bytes())
+    }
+}
+
+fn json_line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("records have only string keys") + "\n"
+}
+
+fn not_a_record(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("not a kernelmark record: {cause}"))
+        .with_help("records come from the --json option")
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    match error.is_eof() {
+        true => Error::invalid(format!("the record is cut short: {error}"))
+            .with_help("copy it again from where it was written"),
+        false => not_a_record(error),
+    }
+}
+
+fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+    // Renaming over a link would replace the link, and not the file that it points to.
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let temporary = with_suffix(&target, &format!(".{}.tmp", std::process::id()));
+    let written = File::create(&temporary)
+        .and_then(|mut file| file.write_all(contents).and_then(|()| file.sync_all()))
+        .and_then(|()| fs::rename(&temporary, &target));
+    written.map_err(|error| {
+        _ = fs::remove_file(&temporary);
+        cannot("write", path, &error)
+    })
+}
+
+/// The journal of a run in progress.
+pub struct Journal {
+    record_path: PathBuf,
+    path: PathBuf,
+    file: File,
+    /// Where the journal of an earlier, unfinished run was moved to.
+    pub set_aside: Option<PathBuf>,
+}
+
+impl Journal {
+    /// What an earlier run saved for `record_path`: its journal if it was killed, else its record.
+    pub fn earlier(record_path: &Path) -> Result<Option<Record>> {
+        let candidates = [with_suffix(record_path, ".journal"), record_path.to_owned()];
+        candidates
+            .iter()
+            .find(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+            .map(Record::load)
+            .transpose()
+    }
+
+    /// Starts the journal with `record` as it stands. Whatever would stop the record from being
+    /// saved is found now, before anything is measured.
+    pub fn start(record_path: &Path, record: &Record, is_resumed: bool) -> Result<Self> {
+        ensure_replaceable(record_path)?;
+        if let Some(folder) = record_path.parent() {
+            fs::create_dir_all(folder).map_err(|error| cannot("create", folder, &error))?;
+        }
+        let path = with_suffix(record_path, ".journal");
+        let mut set_aside = None;
+        if let Ok(earlier) = File::open(&path) {
+            if matches!(earlier.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+                return Err(Error::invalid(format!(
+                    "another run is writing {}",
+                    record_path.display()
+                ))
+                .with_help("wait for it, or choose another file"));
+            }
+            if !is_resumed {
+                set_aside = (1..)
+                    .map(|number| with_suffix(&path, &format!(".{number}")))
+                    .find(|free| !free.exists());
+                set_aside
+                    .iter()
+                    .try_for_each(|free| fs::rename(&path, free))
+                    .map_err(|error| cannot("move", &path, &error))?;
+            }
+        }
+        write_atomically(&path, record.to_json().as_bytes())?;
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .open(&path)
+            .map_err(|error| cannot("write", &path, &error))?;
+        // Some file systems have no locks, and the run is no worse for that.
+        _ = file.try_lock();
+        Ok(Self { record_path: record_path.to_owned(), path, file, set_aside })
+    }
+
+    /// Saves one finished case.
+    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+        self.file
+            .write_all(json_line(entry).as_bytes())
+            .map_err(|error| cannot("write", &self.path, &error))
+    }
+
+    /// Replaces the journal with the record.
+    pub fn finish(self, record: &Record) -> Result<()> {
+        let in_journal = format!("the results are safe in {}", self.path.display());
+        record.save(&self.record_path).map_err(|error| error.with_help(in_journal))?;
+        drop(self.file);
+        fs::remove_file(&self.path).map_err(|error| cannot("remove", &self.path, &error))
+    }
+}
+
+/// Only a record or an empty file is ever replaced by a record.
+fn ensure_replaceable(path: &Path) -> Result<()> {
+    let Ok(metadata) = path.metadata() else { return Ok(()) };
+    let looks_like_json = || {
+        let mut start = Vec::new();
+        File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
+            && start.contains(&b'{')
+    };
+    if metadata.is_file()
+        && (metadata.len() == 0 || (looks_like_json() && Record::load(path).is_ok()))
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} exists, and is not a record that this release can read",
+        path.display()
+    ))
+    .with_help("choose another file, or remove it first; `-` means standard output"))
+}

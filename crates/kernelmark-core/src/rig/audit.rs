@@ -1,0 +1,137 @@
+//! Times that are too good to be true.
+
+use super::KernelArm;
+use crate::arm::Arm;
+use crate::device::{Binding, Cache, Ceiling, Workload};
+use crate::measurement::median;
+use crate::units::time;
+use crate::{Error, ErrorKind, Result, Role};
+
+/// A noisy neighbour can halve a measured ceiling, so only a wider margin accuses.
+const PAST_THE_CEILING: f64 = 3.0;
+/// Branch prediction on repeated data explains less than this.
+const SLOWER_WHEN_FRESH: f64 = 5.0;
+const REPLAY_TRIALS: usize = 8;
+
+impl KernelArm<'_> {
+    /// The ceiling for this work, unless the kernel beats what the whole device can do.
+    pub(super) fn ceiling(&self, median_ns: f64) -> Result<Option<Ceiling>> {
+        let workspace = self.workspace.borrow();
+        let problem = &workspace.problem;
+        if problem.flops == 0 && problem.bytes == 0 {
+            return Ok(None);
+        }
+        let working_set =
+            if problem.tensors.is_empty() { problem.bytes } else { problem.working_set() };
+        let work = Workload {
+            threads: self.threads,
+            working_set,
+            written: problem.out().map_or(0, |out| problem.tensors[out].bytes() as u64),
+            is_in_place: problem.is_in_place(),
+            cache: self.cache,
+            dtype: problem.dtype(),
+        };
+        let ceiling = self.device.ceiling(&work);
+        // Only a graph is known to need every byte of its tensors: a gather does not.
+        let bytes = if problem.graph().is_some() { problem.bytes } else { 0 };
+        let impossible_under_ns = |ceiling: &Ceiling| {
+            let flops = if ceiling.covers_matrix_units { problem.flops } else { 0 };
+            let (arithmetic, traffic) = ceiling.least_ns(flops, bytes);
+            Some(arithmetic.max(traffic) / ceiling.headroom)
+                .filter(|least| *least > PAST_THE_CEILING * median_ns)
+        };
+        // Confirmed against warm ceilings, in case eviction left some of the data behind.
+        let again =
+            || impossible_under_ns(&self.device.ceiling(&Workload { cache: Cache::Warm, ..work })?);
+        match ceiling
+            .as_ref()
+            .and_then(impossible_under_ns)
+            .and_then(|_| again())
+            .and_then(|_| again())
+        {
+            None => Ok(ceiling),
+            Some(least) => {
+                let message = format!(
+                    "a call took {}, but the whole device needs at least {} for this work",
+                    time(median_ns),
+                    time(least)
+                );
+                Err(Error::new(ErrorKind::Suspect, message).with_help("do the work on every call, finish it before returning, and check the FLOP count"))
+            }
+        }
+    }
+
+    /// Catches a kernel that remembers its answer, and so is timed doing nothing.
+    pub(super) fn ensure_no_replay(&mut self) -> Result<()> {
+        let noise_ns = 20.0 * self.traits().step_ns;
+        let (mut fresh, mut repeated) = (f64::INFINITY, Vec::new());
+        for trial in 1..=REPLAY_TRIALS {
+            let Some((on_fresh, on_repeat)) = self.fresh_and_repeat(trial)? else { break };
+            fresh = fresh.min(on_fresh);
+            repeated.push(on_repeat);
+            let repeat = median(&repeated);
+            if fresh < SLOWER_WHEN_FRESH * repeat + noise_ns {
+                break;
+            }
+            if trial == REPLAY_TRIALS {
+                let message = format!(
+                    "a call on new contents takes {}, but a repeat only {}",
+                    time(fresh),
+                    time(repeat)
+                );
+                return Err(Error::new(ErrorKind::Suspect, message).with_help(
+                    "compute the result on every call; a remembered one is not the kernel's time",
+                ));
+            }
+        }
+        self.workspace.borrow().upload(|role| role != Role::Parameter)
+    }
+
+    /// One call on contents never seen before, and one on the same again with its result in place.
+    /// Every byte is written before both, so that they find the caches alike.
+    fn fresh_and_repeat(&mut self, shift: usize) -> Result<Option<(f64, f64)>> {
+        if !self.write_shifted(shift)? {
+            return Ok(None);
+        }
+        self.resume();
+        self.workspace.borrow().upload(Role::is_written)?;
+        self.evict_if_cold()?;
+        let fresh = self.time(0, 1, false)?;
+        let result = self.workspace.borrow().out_bytes(0)?;
+        self.write_shifted(shift)?;
+        let workspace = self.workspace.borrow();
+        match workspace
+            .problem
+            .out()
+            .filter(|_| !workspace.problem.is_in_place())
+            .map(|out| workspace.binding(out, 0))
+        {
+            Some(Binding { buffer, offset, .. }) => buffer.write(offset, &result)?,
+            None => workspace.upload(Role::is_written)?,
+        }
+        drop(workspace);
+        self.evict_if_cold()?;
+        Ok(fresh.zip(self.time(0, 1, false)?))
+    }
+
+    /// Rotates each input by `shift` elements, which makes new contents at no cost. Returns whether
+    /// there was any input to rotate.
+    fn write_shifted(&self, shift: usize) -> Result<bool> {
+        let workspace = self.workspace.borrow();
+        let problem = &workspace.problem;
+        let is_free = |index: &usize| {
+            problem.tensors[*index].role == Role::Input
+                && (problem.graph().is_some() || !problem.given.contains_key(index))
+        };
+        let mut any = false;
+        for (index, tensor) in workspace.contents().filter(|(index, _)| is_free(index)) {
+            let (bytes, Binding { buffer, offset, .. }) =
+                (tensor.bytes(), workspace.binding(index, 0));
+            let (head, tail) = bytes.split_at(shift * tensor.dtype().size() % bytes.len());
+            buffer.write(offset, tail)?;
+            buffer.write(offset + tail.len(), head)?;
+            any = true;
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,261 @@
+//! A prepared kernel as an arm. Checks and samples go through the same launch and the same timer.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::{OUT_BEFORE, Rig};
+use crate::arm::{Arm, Audit, Checked, Traits};
+use crate::check::{Probe, Workspace};
+use crate::clock::HostTimer;
+use crate::device::{Binding, Cache, Device, Kernel, Launch, Timer, Timing};
+use crate::{Precision, Result, Role, Tensor};
+
+pub struct KernelArm<'a> {
+    pub(super) device: &'a dyn Device,
+    pub(super) workspace: Rc<RefCell<Workspace>>,
+    pub(super) cache: Cache,
+    pub(super) threads: usize,
+    pub(super) warnings: Vec<String>,
+    precision: Option<Precision>,
+    launch: Box<dyn Launch + 'a>,
+    timer: Box<dyn Timer + 'a>,
+    /// Unusable readings so far, until the timer has given one good one.
+    strikes: Option<u32>,
+    /// In end-to-end timing, the host's side of the copies that are inside the clock.
+    transfers: Option<Transfers>,
+    bindings: Vec<Vec<Binding>>,
+}
+
+/// By tensor.
+#[derive(Default)]
+pub(super) struct Transfers {
+    uploads: Vec<(usize, Vec<u8>)>,
+    readback: Option<(usize, Vec<u8>)>,
+}
+
+fn host_timer<'a>(device: &'a dyn Device) -> Box<dyn Timer + 'a> {
+    Box::new(HostTimer::new(|| device.synchronize()))
+}
+
+impl<'a> KernelArm<'a> {
+    pub(super) fn new(rig: &Rig<'a>, kernel: &'a dyn Kernel) -> Result<Self> {
+        let (device, workspace) = (rig.device, rig.workspace.borrow());
+        let bindings = workspace.bindings();
+        Ok(Self {
+            device,
+            workspace: Rc::clone(&rig.workspace),
+            cache: rig.cache,
+            threads: kernel.threads(),
+            warnings: Vec::new(),
+            precision: kernel.precision().map(Precision::validate).transpose()?,
+            launch: kernel.prepare(device, &workspace.problem, &bindings)?,
+            timer: if rig.timing == Timing::Kernel { device.timer() } else { host_timer(device) },
+            strikes: Some(0),
+            transfers: (rig.timing == Timing::EndToEnd).then(Transfers::default),
+            bindings,
+        })
+    }
+
+    /// See [`Launch::detail`].
+    pub fn detail(&self) -> Option<String> {
+        self.launch.detail()
+    }
+
+    /// The first inputs, and the `out` that one call makes of them, right or wrong. In place, the
+    /// contents of `out` before the call are named [`OUT_BEFORE`].
+    pub fn tensors_of_one_call(&mut self) -> Result<Vec<(String, Tensor)>> {
+        self.workspace.borrow_mut().load(Probe::First)?;
+        self.resume();
+        self.time(0, 1, false)?;
+        let workspace = self.workspace.borrow();
+        let name = |index: usize| match &workspace.problem.tensors[index] {
+            spec if spec.role.is_written() => OUT_BEFORE.to_owned(),
+            spec => spec.name.clone(),
+        };
+        let inputs = workspace.contents().map(|(index, tensor)| (name(index), tensor.clone()));
+        let out = workspace.out_tensor(&workspace.out_bytes(0)?)?;
+        Ok(inputs.chain(out.map(|out| ("out".to_owned(), out))).collect())
+    }
+
+    /// Takes the workspace's present contents as what end-to-end calls upload.
+    fn stage_transfers(&mut self) {
+        let (Some(transfers), workspace) = (&mut self.transfers, self.workspace.borrow()) else {
+            return;
+        };
+        let specs = &workspace.problem.tensors;
+        let inputs =
+            workspace.contents().filter(|(index, _)| specs[*index].role != Role::Parameter);
+        transfers.uploads =
+            inputs.map(|(index, tensor)| (index, tensor.bytes().into_owned())).collect();
+        // Not zeros, which would leave the pages untouched until the clock is running.
+        transfers.readback = workspace.problem.out().map(|out| (out, vec![1; specs[out].bytes()]));
+    }
+
+    /// Times `calls` calls, from copy `first` on, with nothing but them inside the clock.
+    pub(super) fn time(
+        &mut self,
+        first: usize,
+        calls: u64,
+        with_transfers: bool,
+    ) -> Result<Option<f64>> {
+        let Self { launch, bindings, .. } = self;
+        let mut copies = (0..bindings.len()).cycle().skip(first).take(calls as usize);
+        self.timer.time(&mut || match self.transfers.as_mut().filter(|_| with_transfers) {
+            None if bindings.len() == 1 => launch.repeat(0, calls),
+            None => copies.try_for_each(|copy| launch.launch(copy)),
+            Some(Transfers { uploads, readback }) => copies.try_for_each(|copy| {
+                let tensors = &bindings[copy];
+                uploads.iter().try_for_each(|(index, bytes)| {
+                    tensors[*index].buffer.write(tensors[*index].offset, bytes)
+                })?;
+                launch.launch(copy)?;
+                readback.iter_mut().try_for_each(|(index, bytes)| {
+                    tensors[*index].buffer.read(tensors[*index].offset, bytes)
+                })
+            }),
+        })
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.launch.resume();
+    }
+
+    pub(super) fn evict_if_cold(&mut self) -> Result<()> {
+        let caveat = if self.cache == Cache::Cold { self.device.evict_caches()? } else { None };
+        let caveat = caveat.filter(|caveat| !self.warnings.contains(caveat));
+        self.warnings.extend(caveat);
+        Ok(())
+    }
+
+    /// Gives an in-place kernel its input back.
+    fn restore(&self) -> Result<()> {
+        self.workspace.borrow().upload(|role| role == Role::InOut)
+    }
+
+    /// Moves to the host's clock if the device's has only ever failed, on work long enough for it.
+    fn judge_timer(&mut self, reading: Option<f64>, host_ns: f64) {
+        let Some(strikes) = self.strikes else { return };
+        self.strikes =
+            reading.is_none().then_some(strikes + u32::from(host_ns > 10.0 * self.timer.step_ns()));
+        if self.strikes == Some(3) {
+            self.timer = host_timer(self.device);
+            self.warnings.push("the device's clock gave no usable reading, so these times are by the host's and include submission".to_owned());
+        }
+    }
+
+    /// Whether a batch leaves `out` with no more infinite, NaN or subnormal values than one call.
+    fn batch_stays_ordinary(&mut self, calls: u64) -> Result<bool> {
+        let mut odd_values = |calls| -> Result<usize> {
+            self.restore()?;
+            self.time(0, calls, false)?;
+            let workspace = self.workspace.borrow();
+            let out = workspace.out_tensor(&workspace.out_bytes(0)?)?;
+            Ok(out.map_or(0, |out| {
+                out.values()
+                    .iter()
+                    .filter(|value| !value.is_finite() || value.is_subnormal())
+                    .count()
+            }))
+        };
+        // With room for the untimed call that may come before the batch.
+        Ok(odd_values(calls + 1)? <= odd_values(1)?)
+    }
+}
+
+impl Arm for KernelArm<'_> {
+    fn traits(&self) -> Traits {
+        Traits {
+            clock: self.timer.clock(),
+            step_ns: self.timer.step_ns(),
+            cache: self.cache,
+            max_calls: if self.cache == Cache::Cold {
+                self.bindings.len() as u64
+            } else {
+                u64::MAX
+            },
+            ramp: self.device.info().ramp,
+            is_renewable: false,
+        }
+    }
+
+    fn check(&mut self, probe: Probe) -> Result<Option<Checked>> {
+        let shared = Rc::clone(&self.workspace);
+        // Loading new contents would hide what the timed calls did to the old ones.
+        let damage = if matches!(probe, Probe::Fresh(_)) {
+            shared.borrow().ensure_untouched().err()
+        } else {
+            None
+        };
+        if damage.is_some() {
+            shared.borrow().reset()?;
+        }
+        if !shared.borrow_mut().load(probe)? {
+            return Ok(None);
+        }
+        let copy =
+            if let Probe::Fresh(round) = probe { round as usize % self.bindings.len() } else { 0 };
+        self.stage_transfers();
+        self.resume();
+        self.time(copy, 1, true)?;
+        let mut workspace = shared.borrow_mut();
+        let (check, mut verdict) = workspace.judge(copy, self.precision)?;
+        // The rig, this arm and `shared` hold the workspace. Any other holder is a second arm, which
+        // is checked next and may prove to be the culprit.
+        let has_rival = Rc::strong_count(&shared) > 3;
+        match (damage, workspace.unclaimed_damage.take()) {
+            _ if verdict.is_err() => workspace.reset()?,
+            (Some(damage), _) if has_rival => workspace.unclaimed_damage = Some(damage),
+            (Some(damage), _) => verdict = Err(damage.at("during the timed calls")),
+            (_, Some(damage)) => {
+                verdict = Err(damage.at("during the timed calls, by this kernel or the other"))
+            }
+            (None, None) => {}
+        }
+        Ok(Some(Checked { check, verdict }))
+    }
+
+    fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
+        let reloaded = self.workspace.borrow_mut().load_for_timing()?;
+        if reloaded || after_switch || self.strikes.is_some() {
+            self.stage_transfers();
+        }
+        self.restore()?;
+        self.resume();
+        if after_switch && self.cache == Cache::Warm {
+            // The first call after another kernel can take nearly twice the steady time.
+            self.time(0, 1, true)?;
+        }
+        self.evict_if_cold()?;
+        let start = Instant::now();
+        let reading = self.time(0, calls, true)?;
+        self.judge_timer(reading, start.elapsed().as_nanos() as f64);
+        Ok(reading)
+    }
+
+    fn usable_batch(&mut self, mut calls: u64) -> Result<u64> {
+        let accumulates = self.workspace.borrow().problem.is_in_place()
+            && self.transfers.is_none()
+            && self.cache == Cache::Warm;
+        while accumulates && calls > 1 && !self.batch_stays_ordinary(calls)? {
+            calls /= 2;
+        }
+        Ok(calls)
+    }
+
+    fn rest(&mut self) -> Result<()> {
+        self.launch.rest();
+        Ok(())
+    }
+
+    fn audit(&mut self, median_ns: f64) -> Result<Audit> {
+        let gpu_peak = self.device.take_peak_readings();
+        self.ensure_no_replay()?;
+        self.launch.rest();
+        Ok(Audit {
+            ceiling: self.ceiling(median_ns)?,
+            gpu_peak,
+            warnings: std::mem::take(&mut self.warnings),
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! Warming up, sizing batches and deciding when to stop. Nothing here knows a device.
+
+mod paired;
+mod sign_test;
+mod single;
+
+use std::time::{Duration, Instant};
+
+pub use paired::{Pairing, compare};
+pub use single::{check, measure};
+
+use crate::arm::{Arm, Audit, Checked};
+use crate::check::Probe;
+use crate::device::Clock;
+use crate::measurement::median;
+use crate::record::Check;
+use crate::{Error, Measurement, Result};
+
+/// The time since some fixed moment. Budgets are spent against it, and tests script it.
+pub type Wall<'a> = &'a dyn Fn() -> Duration;
+
+pub fn real_time() -> impl Fn() -> Duration {
+    let start = Instant::now();
+    move || start.elapsed()
+}
+
+/// No sample is shorter than this many steps of its clock, if batching can help it.
+const FEWEST_STEPS: f64 = 100.0;
+/// A loop that the compiler removed takes no time however long it is.
+const LARGEST_BATCH: u64 = 1 << 30;
+/// Times that fall by this factor are still settling. Noise alone rarely moves a median so far.
+const TREND: f64 = 1.15;
+
+/// Everything learnt of one arm. With an `error` it has no samples.
+#[derive(Debug)]
+pub struct Outcome {
+    pub check: Option<Check>,
+    pub samples_ns: Vec<f64>,
+    pub calls: u64,
+    pub dropped: usize,
+    pub clock: Clock,
+    pub audit: Audit,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    pub fn into_measurement(self) -> Result<Measurement> {
+        self.error.map_or(Ok(()), Err)?;
+        let measurement = Measurement::new(self.samples_ns)
+            .ok_or_else(|| Error::failed("no sample was taken"))?;
+        Ok(measurement.with_warnings(self.audit.warnings))
+    }
+}
+
+/// Marks that an arm has failed. The error itself is in its outcome.
+struct Stopped;
+
+/// One arm, and what has been learnt of it so far.
+struct Sampler<'a> {
+    arm: &'a mut dyn Arm,
+    wall: Wall<'a>,
+    outcome: Outcome,
+}
+
+impl<'a> Sampler<'a> {
+    fn new(arm: &'a mut dyn Arm, wall: Wall<'a>) -> Self {
+        let clock = arm.traits().clock;
+        let outcome = Outcome {
+            check: None,
+            samples_ns: Vec::new(),
+            calls: 1,
+            dropped: 0,
+            clock,
+            audit: Audit::default(),
+            error: None,
+        };
+        Self { arm, wall, outcome }
+    }
+
+    fn attempt<T>(&mut self, action: impl FnOnce(&mut dyn Arm) -> Result<T>) -> Result<T, Stopped> {
+        if self.outcome.error.is_some() {
+            return Err(Stopped);
+        }
+        action(self.arm).map_err(|error| {
+            self.outcome.error = Some(error);
+            Stopped
+        })
+    }
+
+    fn verify(&mut self, probe: Probe) -> Result<(), Stopped> {
+        let Some(Checked { check, verdict }) = self.attempt(|arm| arm.check(probe))? else {
+            return Ok(());
+        };
+        match &mut self.outcome.check {
+            Some(earlier) => earlier.merge(&check, probe.is_harsh()),
+            first => *first = Some(check),
+        }
+        self.attempt(|_| verdict)
+    }
+
+    /// Runs until the arm is steady, and returns the time of one call. A `count` of calls stands in
+    /// for the budget.
+    fn warm_up(&mut self, budget: Duration, count: Option<usize>) -> Result<f64, Stopped> {
+        const MOST_EXTENSIONS: u32 = 8;
+        let budget =
+            if count.is_some() { Duration::ZERO } else { budget.max(self.arm.traits().ramp) };
+        let (mut deadline, mut extensions) = ((self.wall)() + budget, 0);
+        let (mut times, mut calls, mut made, mut unusable) = (Vec::new(), 1, 0, 0);
+        loop {
+            let total = self.attempt(|arm| arm.sample(calls, false))?;
+            let traits = self.arm.traits();
+            let is_first = made == 0;
+            made += calls;
+            let is_short = total.is_none_or(|total| total < FEWEST_STEPS * traits.step_ns);
+            let larger = (2 * calls).min(traits.max_calls).min(LARGEST_BATCH);
+            if is_short && larger > calls {
+                calls = larger;
+                continue;
+            }
+            let Some(total) = total else {
+                unusable += 1;
+                self.give_up_after(unusable, times.len())?;
+                continue;
+            };
+            times.push(total / calls as f64);
+            if is_first && count.is_none() {
+                // A first call that compiles must not use up the warm-up of those after it.
+                deadline = (self.wall)() + budget;
+                continue;
+            }
+            if (self.wall)() < deadline || made < count.unwrap_or(0) as u64 {
+                continue;
+            }
+            let recent = &times[times.len() / 2..];
+            if count.is_some() || extensions == MOST_EXTENSIONS || trend(recent) < TREND {
+                return Ok(median(recent));
+            }
+            (deadline, extensions) = ((self.wall)() + budget, extensions + 1);
+        }
+    }
+
+    fn give_up_after(&mut self, unusable: usize, usable: usize) -> Result<(), Stopped> {
+        self.attempt(|_| match unusable > 20 + usable {
+            true => Err(Error::failed(format!(
+                "{unusable} readings of the clock were zero or ran backwards"
+            ))
+            .with_help("measure by the host's clock, with the dispatch timing mode")),
+            false => Ok(()),
+        })
+    }
+
+    /// Sets the batch to about `calls`, as far as the arm allows.
+    fn set_batch(&mut self, calls: f64) -> Result<(), Stopped> {
+        let calls =
+            (calls.ceil() as u64).clamp(1, self.arm.traits().max_calls.clamp(1, LARGEST_BATCH));
+        self.outcome.calls = self.attempt(|arm| arm.usable_batch(calls))?;
+        Ok(())
+    }
+
+    /// The time per call of one batch. An unusable reading is counted, and gives `None`.
+    fn take(&mut self, after_switch: bool) -> Result<Option<f64>, Stopped> {
+        let calls = self.outcome.calls;
+        let total = self.attempt(|arm| arm.sample(calls, after_switch))?;
+        if total.is_none() {
+            self.outcome.dropped += 1;
+            self.give_up_after(self.outcome.dropped, self.outcome.samples_ns.len())?;
+        }
+        Ok(total.map(|total| total / calls as f64))
+    }
+
+    fn audit(&mut self) -> Result<(), Stopped> {
+        let median_ns = median(&self.outcome.samples_ns);
+        self.outcome.audit = self.attempt(|arm| arm.audit(median_ns))?;
+        let steps = median_ns * self.outcome.calls as f64 / self.arm.traits().step_ns;
+        if steps < FEWEST_STEPS / 4.0 {
+            self.warn(format!("a sample is only {steps:.0} steps of the clock, and cannot be batched further; use a larger size or a warm cache"));
+        }
+        if self.outcome.dropped > 0 {
+            self.warn(format!(
+                "{} readings of the clock were zero or ran backwards, and were dropped",
+                self.outcome.dropped
+            ));
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.outcome.audit.warnings.push(warning);
+    }
+
+    fn finish(mut self, ending: &Result<(), Stopped>) -> Outcome {
+        self.outcome.clock = self.arm.traits().clock;
+        if ending.is_err() {
+            self.outcome.samples_ns.clear();
+        }
+        self.outcome
+    }
+}
+
+/// The median of the first third over that of the last: above 1 when times are falling.
+fn trend(times: &[f64]) -> f64 {
+    let third = times.len() / 3;
+    if third < 3 { 1.0 } else { median(&times[..third]) / median(&times[times.len() - third..]) }
+}
