@@ -1,0 +1,144 @@
+//! The backends, by name.
+
+pub mod cpu;
+
+use std::fmt;
+use std::str::FromStr;
+
+use kernelmark_core::device::{Cache, Device, KernelChoice};
+use kernelmark_core::suggest::unknown;
+use kernelmark_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// One device that a backend can open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Adapter {
+    pub name: String,
+    /// Its driver, or for the CPU its instruction set and caches.
+    pub driver: String,
+    /// It imitates a GPU on the CPU, so it runs only when asked for.
+    pub is_software: bool,
+}
+
+/// How to reach a backend's devices. Both functions may load a driver, so only workers call them.
+pub struct Driver {
+    /// The adapters in the order that `open` counts them, or why there are none and what to do.
+    pub discover: fn() -> Result<Vec<Adapter>>,
+    pub open: fn(usize) -> Result<Box<dyn Device>>,
+}
+
+pub struct Backend {
+    pub name: &'static str,
+    /// `None` if this build lacks it.
+    pub driver: Option<Driver>,
+}
+
+pub const BACKENDS: &[Backend] = &[
+    Backend { name: "cpu", driver: Some(Driver { discover: cpu::discover, open: cpu::open }) },
+    Backend { name: "wgpu", driver: None },
+    Backend { name: "cuda", driver: None },
+    Backend { name: "rocm", driver: None },
+    Backend { name: "metal", driver: None },
+    Backend { name: "mlx", driver: None },
+];
+
+/// The built-in kernels of all backends. One that a device lacks is skipped there.
+pub const KERNELS: &[&str] = &[
+    "tuned",
+    "naive",
+    "unfused",
+    "broadcast-b",
+    "shared-b",
+    "private-b",
+    "openblas",
+    "blis",
+    "onednn",
+    "mkl",
+    "cublas",
+];
+
+/// Refuses a kernel that no backend has, or a setting that none takes.
+pub fn validate_kernel(choice: &KernelChoice) -> Result<()> {
+    if !KERNELS.contains(&choice.name.as_str()) {
+        return Err(unknown("kernel", &choice.name, KERNELS));
+    }
+    cpu::forced_isa(choice).map(drop)
+}
+
+/// A device as people name it: `cpu`, or `cuda:1`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceChoice {
+    /// One of the backends' names.
+    pub backend: String,
+    /// Which of its adapters.
+    pub index: usize,
+}
+
+impl DeviceChoice {
+    /// The CPU.
+    pub fn cpu() -> Self {
+        Self { backend: "cpu".to_owned(), index: 0 }
+    }
+
+    /// Whether it is the CPU.
+    pub fn is_cpu(&self) -> bool {
+        self.backend == "cpu"
+    }
+
+    /// The cache state that the device will choose, known without opening it.
+    pub fn default_cache(&self) -> Cache {
+        if self.is_cpu() { Cache::Warm } else { Cache::Cold }
+    }
+
+    /// Opens it, which may load a driver.
+    pub fn open(&self) -> Result<Box<dyn Device>> {
+        (driver(&self.backend)?.open)(self.index)
+    }
+}
+
+pub fn driver(backend: &str) -> Result<&'static Driver> {
+    BACKENDS
+        .iter()
+        .find(|known| known.name == backend)
+        .and_then(|known| known.driver.as_ref())
+        .ok_or_else(|| {
+            let built: Vec<&str> = BACKENDS
+                .iter()
+                .filter(|known| known.driver.is_some())
+                .map(|known| known.name)
+                .collect();
+            Error::unsupported(format!("this build has no {backend} backend"))
+                .with_help(format!("it has: {}", built.join(", ")))
+        })
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (backend, index) = text.split_once(':').unwrap_or((text, "0"));
+        if BACKENDS.iter().all(|known| known.name != backend) {
+            return Err(unknown("device", backend, BACKENDS.iter().map(|known| known.name)));
+        }
+        let index = index.parse().map_err(|_| {
+            Error::invalid(format!("`{text}` has no device number after its colon"))
+                .with_help("count from 0, as in cuda:1")
+        })?;
+        Ok(Self { backend: backend.to_owned(), index })
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.index == 0 {
+            f.write_str(&self.backend)
+        } else {
+            write!(f, "{}:{}", self.backend, self.index)
+        }
+    }
+}
+
+/// Opens a device by the name that the command line uses, such as `cpu`.
+pub fn open_device(name: &str) -> Result<Box<dyn Device>> {
+    name.parse::<DeviceChoice>()?.open()
+}

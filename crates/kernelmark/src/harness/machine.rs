@@ -1,0 +1,26 @@
+//! Describing this machine and build for a record.
+
+use kernelmark_core::random::fingerprint;
+use kernelmark_core::record::Machine;
+use kernelmark_kernels::Isa;
+
+use super::Program;
+use crate::platform;
+
+/// `programs` are those that will measure.
+pub fn this_machine(programs: &[&Program]) -> Machine {
+    let mut machine = Machine::default();
+    (machine.cpu, machine.cores) = (platform::cpu_name(), platform::cores());
+    machine.isa = Isa::detect().name().to_owned();
+    machine.os = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
+    machine.compiler = env!("KERNELMARK_COMPILER").to_owned();
+    machine.version = env!("CARGO_PKG_VERSION").to_owned();
+    if !programs.is_empty() {
+        machine.git_commit = platform::stdout_of("git", &["rev-parse", "HEAD"]);
+        let hashes = programs.iter().flat_map(|program| {
+            fingerprint(&std::fs::read(&program.path).unwrap_or_default()).to_le_bytes()
+        });
+        machine.build = format!("{:016x}", fingerprint(&hashes.collect::<Vec<u8>>()));
+    }
+    machine
+}

@@ -1,0 +1,157 @@
+//! A record as a summary for a pull request.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use kernelmark_core::record::{BenchResult, Gate, Record};
+use kernelmark_core::units::time;
+use kernelmark_core::{Error, Result};
+
+use super::flags::is_stdout;
+use super::table::{Labels, check_text, conclusions, finding_text, machine_warnings};
+use super::{Terminal, plain};
+
+/// The first line of every summary. A bot can find its own comment by it.
+const SIGNATURE: &str = "<!-- kernelmark -->";
+
+fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
+    Error::invalid(format!("cannot write {}: {error}", path.display()))
+}
+
+/// Only a summary or an empty file is ever replaced by a summary.
+pub(super) fn ensure_writable(path: &Path) -> Result<()> {
+    if is_stdout(path) {
+        return Ok(());
+    }
+    if path.is_file()
+        && fs::read(path).is_ok_and(|contents| {
+            !contents.is_empty() && !contents.starts_with(SIGNATURE.as_bytes())
+        })
+    {
+        return Err(Error::invalid(format!(
+            "{} exists, and is not a kernelmark summary",
+            path.display()
+        ))
+        .with_help("choose another file, or append with `--markdown - >> FILE`"));
+    }
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    folder
+        .and_then(|()| fs::File::options().create(true).append(true).open(path))
+        .map(drop)
+        .map_err(|error| cannot_write(path, &error))
+}
+
+pub(super) fn write(path: &Path, record: &Record) -> Result<()> {
+    let text = render(record);
+    if is_stdout(path) {
+        Terminal::stdout().raw(&text)
+    } else {
+        fs::write(path, text).map_err(|error| cannot_write(path, &error))
+    }
+}
+
+/// Names come from users, and must stay text.
+fn escape(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '\n' => " ".to_owned(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '#' | '@' => {
+            format!("\\{c}")
+        }
+        _ => c.to_string(),
+    };
+    plain(text).chars().map(escaped).collect()
+}
+
+fn row<const N: usize>(cells: [String; N]) -> String {
+    format!("| {} |", cells.join(" | "))
+}
+
+fn render(record: &Record) -> String {
+    let labels = Labels::new(record.results.iter(), true);
+    let median =
+        |result: &BenchResult| result.median_ns.map_or_else(|| result.status.to_string(), time);
+    let mut lines = vec![SIGNATURE.to_owned(), "### kernelmark".to_owned()];
+    if !record.comparisons.is_empty() {
+        lines.extend(
+            [
+                "",
+                "| Case | A | B | A's time | B's time | Verdict on B, with its 99% interval |",
+                "|---|---|---|--:|--:|---|",
+            ]
+            .map(str::to_owned),
+        );
+    }
+    for comparison in &record.comparisons {
+        let Some((a, b)) = record.result(&comparison.a).zip(record.result(&comparison.b)) else {
+            continue;
+        };
+        let stress = if comparison.finding.gate == Some(Gate::Tripped) { "**" } else { "" };
+        let verdict = format!("{stress}{}{stress}", finding_text(&comparison.finding));
+        lines.push(row([
+            escape(&comparison.case),
+            escape(&labels.of(a)),
+            escape(&labels.of(b)),
+            median(a),
+            median(b),
+            verdict,
+        ]));
+    }
+    let compared: HashSet<&String> =
+        record.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]).collect();
+    for (index, result) in
+        record.results.iter().filter(|result| !compared.contains(&result.id)).enumerate()
+    {
+        if index == 0 {
+            lines.extend(
+                [
+                    "",
+                    "| Case | Kernel | Median | Rate | Ceiling | Check |",
+                    "|---|---|--:|--:|--:|---|",
+                ]
+                .map(str::to_owned),
+            );
+        }
+        let [rate, ceiling] =
+            [result.rate(), result.share_of_ceiling()].map(Option::unwrap_or_default);
+        lines.push(row([
+            result.case.clone(),
+            labels.of(result),
+            median(result),
+            rate,
+            ceiling,
+            check_text(result),
+        ]
+        .map(|cell| escape(&cell))));
+    }
+    let reasons = record.results.iter().filter_map(|result| {
+        Some(format!("{}, {}: {}", result.case, labels.of(result), result.reason.as_ref()?))
+    });
+    let of_comparisons = record.comparisons.iter().flat_map(|comparison| {
+        comparison.finding.warnings.iter().map(|warning| format!("{}: {warning}", comparison.case))
+    });
+    let warnings =
+        of_comparisons.chain(machine_warnings(record).map(|warning| format!("warning: {warning}")));
+    let machine = record
+        .machines
+        .last()
+        .map(|machine| format!("{}: {}", machine.cpu, labels.shared.join(", ")));
+    lines.push(String::new());
+    lines.extend(
+        conclusions(record)
+            .into_iter()
+            .chain(reasons)
+            .chain(warnings)
+            .chain(machine)
+            .map(|note| format!("- {}", escape(&note))),
+    );
+    lines.join("\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_stay_text() {
+        assert_eq!(super::escape("a|b <img> *c*\n[d](e)"), r"a\|b \<img\> \*c\* \[d\](e)");
+    }
+}

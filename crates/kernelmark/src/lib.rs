@@ -1,0 +1,83 @@
+//! Is this kernel right, how close is it to the hardware's limit, and is it really faster than that
+//! one?
+//!
+//! | To | Use |
+//! |---|---|
+//! | Time a closure | [`do_bench`] |
+//! | Learn whether one closure is faster than another | [`do_bench_paired`] |
+//! | Check and time a built-in kernel on a pattern | [`run_benchmark`] |
+//! | Check and time your own kernel | [`FnKernel`] and [`run_kernel`] |
+//! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
+//! | Read a saved record | [`record::Record`] |
+//!
+//! A kernel that is wrong gets no time. Each is checked against an f64 reference before it is
+//! timed, between blocks of samples and after the last, on new contents each time.
+//!
+//! # A pattern of your own
+//!
+//! What to compute is a built-in [`Case`], an [`Operation`] with its own reference, or a
+//! [`BenchmarkPattern`]: a graph that every device can run, check and time with no further code.
+//!
+//! ```
+//! use kernelmark::{BenchOptions, BenchmarkPattern, Cpu, DType, Graph, Result, Status, Tier};
+//!
+//! struct MlpIn {
+//!     tokens: usize,
+//! }
+//!
+//! impl BenchmarkPattern for MlpIn {
+//!     fn name(&self) -> &str {
+//!         "mlp_in"
+//!     }
+//!
+//!     fn tier(&self) -> Tier {
+//!         Tier::L2
+//!     }
+//!
+//!     fn sizes(&self) -> Vec<(&str, usize)> {
+//!         vec![("tokens", self.tokens)]
+//!     }
+//!
+//!     fn graph(&self) -> Result<Graph> {
+//!         let mut graph = Graph::builder(DType::F32);
+//!         let x = graph.input("x", [self.tokens, 64]);
+//!         let (gamma, beta) = (graph.parameter("gamma", [64]), graph.parameter("beta", [64]));
+//!         let (w, bias) = (graph.parameter("w", [64, 256]), graph.parameter("bias", [256]));
+//!         let x = graph.layer_norm(x, gamma, beta, 1e-5);
+//!         let x = graph.matmul(x, w);
+//!         let x = graph.add(x, bias);
+//!         let x = graph.gelu(x);
+//!         graph.finish(x)
+//!     }
+//! }
+//!
+//! let result = kernelmark::run_benchmark(&MlpIn { tokens: 32 }, &Cpu::new(), &BenchOptions::default())?;
+//! assert_eq!(result.status, Status::Ok);
+//! println!("{result}");
+//! # Ok::<(), kernelmark::Error>(())
+//! ```
+
+mod backends;
+mod bench;
+mod closure;
+mod fitness;
+mod platform;
+mod run;
+
+// Shared with the command line, which pins this crate's exact version.
+#[doc(hidden)]
+pub mod harness;
+
+pub use backends::cpu::{Cpu, FnKernel};
+pub use backends::open_device;
+pub use bench::{Bench, Group};
+pub use closure::{Fallible, Paired, do_bench, do_bench_paired};
+#[doc(inline)]
+pub use kernelmark_core::{
+    BenchOptions, BenchmarkPattern, Case, CompareOptions, DType, Error, ErrorKind, Measurement,
+    Operation, Precision, Problem, Result, Role, Tensor, TensorSpec, Tier, ToProblem,
+    device::{self, Cache, Device, GpuPeak, Kernel, Timing},
+    graph::{self, Graph},
+    record::{self, BenchResult, Status, Verdict},
+};
+pub use run::{check_kernel, run_benchmark, run_benchmark_dispatch_only, run_kernel};
