@@ -1,0 +1,35 @@
+//! `diff`: two saved records.
+
+use clap::ArgMatches;
+use kernelmark::Result;
+use kernelmark::harness::{Colour, Exit, Settings, Terminal, conclude, show_record};
+use kernelmark::record::{self, Record, UNPAIRED_NOISE};
+
+use crate::args;
+
+pub fn diff(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
+    let [old, new] = ["OLD", "NEW"].map(|name| {
+        let mut record = Record::load(args::path(matches, name).unwrap_or_default())?;
+        record.results.retain(|result| settings.selects(&result.case));
+        Ok(record)
+    });
+    let (old, new): (Record, Record) = (old?, new?);
+    if old.results.is_empty() && new.results.is_empty() {
+        return Err(kernelmark::Error::invalid("neither record has a selected result")
+            .with_help("loosen --filter, or run some cases"));
+    }
+    let record = record::diff(&old, &new, &settings.comparing);
+    let exit = conclude(settings, &record);
+    let mut terminal = Terminal::for_table(settings);
+    show_record(&mut terminal, &record);
+    let noise = 100.0 * UNPAIRED_NOISE;
+    terminal.line(&format!("Saved times are unpaired, and move by up to {noise:.0}% between runs, so the intervals allow for that. `kernelmark compare` sees changes of 1%."));
+    if !old.machines.iter().all(|one| new.machines.iter().all(|other| one.is_like(other))) {
+        Terminal::stderr().problem(
+            Colour::Yellow,
+            "warning",
+            "the records come from unlike machines, so the differences may be the machines'",
+        );
+    }
+    exit
+}

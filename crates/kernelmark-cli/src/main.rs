@@ -1,0 +1,25 @@
+//! The `kernelmark` command.
+
+mod args;
+mod cases;
+mod catalog;
+mod commands;
+mod revision;
+mod shapes;
+mod tensors;
+
+use std::process::ExitCode;
+
+use kernelmark::harness::{Exit, serve_if_worker};
+
+fn main() -> ExitCode {
+    if let Some(code) = revision::wrap_rustc_if_asked() {
+        return code;
+    }
+    serve_if_worker(&catalog::BuiltIn::from_worker_args(std::env::args_os().skip(1)));
+    let matches = args::command().get_matches();
+    let (name, matches) = matches.subcommand().expect("clap requires a command");
+    Exit::report(
+        args::settings(matches).and_then(|settings| commands::dispatch(name, matches, &settings)),
+    )
+}
