@@ -35,7 +35,6 @@ pub struct Checked {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Audit {
     pub ceiling: Option<Ceiling>,
-    pub gpu_peak: Option<GpuPeak>,
     pub warnings: Vec<String>,
 }
 
@@ -51,6 +50,11 @@ pub trait Arm {
     /// The nanoseconds that `calls` calls take together, or `None` for an unusable reading. With
     /// `after_switch`, something else has run since the last sample.
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>>;
+
+    /// See [`Device::take_peak_readings`](crate::device::Device::take_peak_readings).
+    fn take_readings(&mut self) -> Option<GpuPeak> {
+        None
+    }
 
     /// The largest batch, up to `calls`, that leaves the data fit to be timed.
     fn usable_batch(&mut self, calls: u64) -> Result<u64> {

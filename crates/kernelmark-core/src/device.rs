@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::choice::KernelChoice;
 use crate::clock::HostTimer;
+pub use crate::readings::GpuPeak;
 use crate::words::word_enum;
 use crate::{DType, Precision, Problem, Result};
 
@@ -118,7 +119,14 @@ pub trait Device: Any {
         None
     }
 
-    /// The highest readings since the last call.
+    /// Measures what [`ceiling`](Self::ceiling) leaves out: arithmetic in types other than f32 and
+    /// on matrix units, and copies within the device. Transfers are measured through its buffers.
+    fn peak_rates(&self) -> Result<Vec<PeakRate>> {
+        Ok(Vec::new())
+    }
+
+    /// The most extreme readings in force since the last call. It is called on both sides of every
+    /// sample, so it must not wait for a sensor.
     fn take_peak_readings(&self) -> Option<GpuPeak> {
         None
     }
@@ -206,6 +214,11 @@ pub trait Timer {
     /// Runs `work`, waits for the device, and returns the nanoseconds taken. `None` means that
     /// the reading was unusable, such as ticks that ran backwards.
     fn time(&mut self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<f64>>;
+
+    /// Reasons to doubt its readings since the last call, each with its remedy.
+    fn take_warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// The sort of work that a [`Ceiling`] is wanted for.
@@ -267,14 +280,26 @@ impl Ceiling {
     }
 }
 
-/// A GPU's highest readings during a run. Each is optional.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The most that one part of a device was seen to do in a second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct GpuPeak {
-    /// The card's name.
-    pub name: Option<String>,
-    /// In degrees Celsius.
-    pub temperature_c: Option<f64>,
-    /// In watts.
-    pub power_w: Option<f64>,
+pub struct PeakRate {
+    /// The part, such as `f16 matrix units`, `DRAM copy` or `upload`.
+    pub name: String,
+    /// What is counted: `FLOP`, or `B` for bytes. A copy counts each byte read and each written.
+    pub unit: String,
+    /// How many in a second.
+    pub per_s: f64,
+}
+
+impl PeakRate {
+    /// A rate of floating-point operations.
+    pub fn arithmetic(name: impl Into<String>, flops_per_s: f64) -> Self {
+        Self { name: name.into(), unit: "FLOP".to_owned(), per_s: flops_per_s }
+    }
+
+    /// A rate of bytes.
+    pub fn traffic(name: impl Into<String>, bytes_per_s: f64) -> Self {
+        Self { name: name.into(), unit: "B".to_owned(), per_s: bytes_per_s }
+    }
 }

@@ -39,6 +39,7 @@ mod operation;
 mod options;
 mod precision;
 mod problem;
+mod readings;
 mod reference;
 mod tensor;
 mod words;

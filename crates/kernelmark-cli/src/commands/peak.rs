@@ -1,5 +1,6 @@
 //! `peak`: each device's ceilings.
 
+use kernelmark::device::PeakRate;
 use kernelmark::harness::{
     Colour, Exit, Request, Settings, Terminal, Worker, choose_devices, conclude, cores,
     this_machine,
@@ -12,7 +13,9 @@ use crate::catalog::BuiltIn;
 
 pub fn peak(settings: &Settings) -> Result<Exit> {
     let (program, mut terminal) = (BuiltIn::default().program()?, Terminal::for_table(settings));
-    let mut record = Record::new(vec![this_machine(&[&program])]);
+    // Looking for GPUs is wasted on a record that nobody will read.
+    let programs = if settings.json.is_some() { &[&program][..] } else { &[] };
+    let mut record = Record::new(vec![this_machine(programs)]);
     for device in choose_devices(settings, &program) {
         let both_ends = device.is_cpu() && !settings.was_given("threads") && cores() > 1;
         for threads in [settings.options.threads].into_iter().chain(both_ends.then(cores)) {
@@ -31,14 +34,19 @@ pub fn peak(settings: &Settings) -> Result<Exit> {
             terminal.line(
                 &terminal.paint(Colour::Bold, &format!("{device}: {}{threads}", peak.adapter)),
             );
-            terminal.line(&format!("  {:<10}{:>14}", "f32 FMA", rate(flops, "FLOP")));
-            peak.ceilings.iter().for_each(|ceiling| {
-                terminal.line(&format!(
-                    "  {:<10}{:>14}",
-                    format!("{} read", ceiling.level),
-                    rate(ceiling.bytes_per_s, "B")
-                ))
+            let reads = peak.ceilings.iter().map(|ceiling| {
+                PeakRate::traffic(format!("{} read", ceiling.level), ceiling.bytes_per_s)
             });
+            let mut rows: Vec<PeakRate> = [PeakRate::arithmetic("f32 FMA", flops)]
+                .into_iter()
+                .chain(reads)
+                .chain(peak.rates.iter().cloned())
+                .collect();
+            rows.sort_by_key(|row| row.unit != "FLOP");
+            let width = rows.iter().map(|row| row.name.len()).fold(10, usize::max);
+            for PeakRate { name, unit, per_s, .. } in &rows {
+                terminal.line(&format!("  {name:<width$}{:>14}", rate(*per_s, unit)));
+            }
             record.peaks.push(peak);
         }
     }

@@ -15,7 +15,7 @@ pub use result::{BenchResult, Check, CheckKind, Status};
 #[doc(hidden)]
 pub use store::{Entry, Journal};
 
-use crate::device::Ceiling;
+use crate::device::{Ceiling, PeakRate};
 use crate::words::word_enum;
 
 /// The version of the format that this release writes.
@@ -57,6 +57,9 @@ pub struct Peak {
     pub threads: usize,
     /// From the nearest level to the farthest.
     pub ceilings: Vec<Ceiling>,
+    /// A GPU's arithmetic in other types, its copies and its transfers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rates: Vec<PeakRate>,
 }
 
 fn yes() -> bool {

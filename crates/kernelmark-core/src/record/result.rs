@@ -165,7 +165,7 @@ pub struct BenchResult {
     pub bound: Option<String>,
     /// The ceilings, measured just after the samples.
     pub ceiling: Option<Ceiling>,
-    /// A GPU's highest readings.
+    /// A GPU's most extreme readings while the samples were taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_peak: Option<GpuPeak>,
     /// Reasons to read the time with care, each with its remedy.
@@ -231,7 +231,7 @@ impl BenchResult {
         self.samples_ns = outcome.samples_ns.iter().map(|ns| (ns * 1e3).round() / 1e3).collect();
         self.median_ns = self.measurement().map(|measurement| measurement.median_ns());
         self.calls_per_sample = self.median_ns.map(|_| outcome.calls);
-        (self.ceiling, self.gpu_peak) = (outcome.audit.ceiling, outcome.audit.gpu_peak);
+        (self.ceiling, self.gpu_peak) = (outcome.audit.ceiling, outcome.gpu_peak);
         if let Some((ceiling, median_ns)) =
             self.ceiling.as_ref().zip(self.median_ns.filter(|ns| *ns > 0.0))
         {
@@ -309,11 +309,7 @@ impl fmt::Display for BenchResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts: Vec<String> = self.measurement().iter().map(ToString::to_string).collect();
         parts.extend(self.rate().into_iter().chain(self.share_of_ceiling()));
-        if let Some(GpuPeak { name, temperature_c, power_w }) = &self.gpu_peak {
-            parts.extend(name.clone());
-            parts.extend(temperature_c.map(|degrees| format!("{degrees:.0} °C")));
-            parts.extend(power_w.map(|watts| format!("{watts:.0} W")));
-        }
+        parts.extend(self.gpu_peak.iter().flat_map(GpuPeak::parts));
         parts.push(match self.reason.as_ref().and_then(|reason| reason.lines().next()) {
             Some(reason) => format!("{}: {reason}", self.status),
             None => self.status.to_string(),

@@ -8,7 +8,7 @@ use super::{OUT_BEFORE, Rig};
 use crate::arm::{Arm, Audit, Checked, Traits};
 use crate::check::{Probe, Workspace};
 use crate::clock::HostTimer;
-use crate::device::{Binding, Cache, Device, Kernel, Launch, Timer, Timing};
+use crate::device::{Binding, Cache, Device, GpuPeak, Kernel, Launch, Timer, Timing};
 use crate::{Precision, Result, Role, Tensor};
 
 pub struct KernelArm<'a> {
@@ -233,6 +233,10 @@ impl Arm for KernelArm<'_> {
         Ok(reading)
     }
 
+    fn take_readings(&mut self) -> Option<GpuPeak> {
+        self.device.take_peak_readings()
+    }
+
     fn usable_batch(&mut self, mut calls: u64) -> Result<u64> {
         let accumulates = self.workspace.borrow().problem.is_in_place()
             && self.transfers.is_none()
@@ -249,12 +253,11 @@ impl Arm for KernelArm<'_> {
     }
 
     fn audit(&mut self, median_ns: f64) -> Result<Audit> {
-        let gpu_peak = self.device.take_peak_readings();
         self.ensure_no_replay()?;
         self.launch.rest();
+        self.warnings.extend(self.timer.take_warnings());
         Ok(Audit {
             ceiling: self.ceiling(median_ns)?,
-            gpu_peak,
             warnings: std::mem::take(&mut self.warnings),
         })
     }

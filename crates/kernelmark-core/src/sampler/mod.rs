@@ -11,7 +11,7 @@ pub use single::{check, measure};
 
 use crate::arm::{Arm, Audit, Checked};
 use crate::check::Probe;
-use crate::device::Clock;
+use crate::device::{Clock, GpuPeak};
 use crate::measurement::median;
 use crate::record::Check;
 use crate::{Error, Measurement, Result};
@@ -39,6 +39,7 @@ pub struct Outcome {
     pub calls: u64,
     pub dropped: usize,
     pub clock: Clock,
+    pub gpu_peak: Option<GpuPeak>,
     pub audit: Audit,
     pub error: Option<Error>,
 }
@@ -60,6 +61,8 @@ struct Sampler<'a> {
     arm: &'a mut dyn Arm,
     wall: Wall<'a>,
     outcome: Outcome,
+    /// Those of the last sample, which count only if it is kept.
+    readings: Option<GpuPeak>,
 }
 
 impl<'a> Sampler<'a> {
@@ -71,10 +74,11 @@ impl<'a> Sampler<'a> {
             calls: 1,
             dropped: 0,
             clock,
+            gpu_peak: None,
             audit: Audit::default(),
             error: None,
         };
-        Self { arm, wall, outcome }
+        Self { arm, wall, outcome, readings: None }
     }
 
     fn attempt<T>(&mut self, action: impl FnOnce(&mut dyn Arm) -> Result<T>) -> Result<T, Stopped> {
@@ -160,7 +164,10 @@ impl<'a> Sampler<'a> {
     /// The time per call of one batch. An unusable reading is counted, and gives `None`.
     fn take(&mut self, after_switch: bool) -> Result<Option<f64>, Stopped> {
         let calls = self.outcome.calls;
+        // What the sensors saw of a check, a warm-up or the other arm is not this sample's.
+        self.arm.take_readings();
         let total = self.attempt(|arm| arm.sample(calls, after_switch))?;
+        self.readings = self.arm.take_readings();
         if total.is_none() {
             self.outcome.dropped += 1;
             self.give_up_after(self.outcome.dropped, self.outcome.samples_ns.len())?;
@@ -168,9 +175,30 @@ impl<'a> Sampler<'a> {
         Ok(total.map(|total| total / calls as f64))
     }
 
+    /// Records the sample that was last taken.
+    fn keep(&mut self, call_ns: f64) {
+        if let Some(readings) = self.readings.take() {
+            let peak = self.outcome.gpu_peak.get_or_insert_default();
+            peak.merge(&readings);
+            if !readings.throttle_reasons.is_empty() {
+                peak.throttled_samples.push(self.outcome.samples_ns.len());
+            }
+        }
+        self.outcome.samples_ns.push(call_ns);
+    }
+
+    fn forget_samples(&mut self) {
+        self.outcome.samples_ns.clear();
+        self.outcome.gpu_peak = None;
+    }
+
     fn audit(&mut self) -> Result<(), Stopped> {
         let median_ns = median(&self.outcome.samples_ns);
         self.outcome.audit = self.attempt(|arm| arm.audit(median_ns))?;
+        let Outcome { gpu_peak, samples_ns, audit, .. } = &mut self.outcome;
+        audit
+            .warnings
+            .extend(gpu_peak.as_ref().and_then(|peak| peak.throttle_warning(samples_ns.len())));
         let steps = median_ns * self.outcome.calls as f64 / self.arm.traits().step_ns;
         if steps < FEWEST_STEPS / 4.0 {
             self.warn(format!("a sample is only {steps:.0} steps of the clock, and cannot be batched further; use a larger size or a warm cache"));
@@ -191,7 +219,7 @@ impl<'a> Sampler<'a> {
     fn finish(mut self, ending: &Result<(), Stopped>) -> Outcome {
         self.outcome.clock = self.arm.traits().clock;
         if ending.is_err() {
-            self.outcome.samples_ns.clear();
+            self.forget_samples();
         }
         self.outcome
     }

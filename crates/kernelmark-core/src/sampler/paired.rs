@@ -186,8 +186,8 @@ impl Contest<'_> {
                 times[side] = self.sides[side].take(after_switch)?;
             }
             if let [Some(a), Some(b)] = times {
-                self.sides[0].outcome.samples_ns.push(a);
-                self.sides[1].outcome.samples_ns.push(b);
+                self.sides[0].keep(a);
+                self.sides[1].keep(b);
                 // A coarse clock may read zero, which has no logarithm.
                 return Ok((a.max(1e-9) / b.max(1e-9)).ln());
             }

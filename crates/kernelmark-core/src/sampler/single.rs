@@ -37,7 +37,7 @@ impl Sampler<'_> {
         self.take_blocks(options, 0)?;
         if !is_fixed && trend(&self.outcome.samples_ns) > TREND {
             // What was taken so far turns out to have been warm-up.
-            self.outcome.samples_ns.clear();
+            self.forget_samples();
             self.take_blocks(options, BLOCKS)?;
         }
         self.audit()?;
@@ -60,8 +60,9 @@ impl Sampler<'_> {
             while self.outcome.samples_ns.len()
                 < if (self.wall)() < deadline { most } else { fewest }
             {
-                let sample = self.take(std::mem::take(&mut after_check))?;
-                self.outcome.samples_ns.extend(sample);
+                if let Some(sample) = self.take(std::mem::take(&mut after_check))? {
+                    self.keep(sample);
+                }
             }
             self.verify(Probe::Fresh((first_round + block) as u64))?;
         }

@@ -18,6 +18,9 @@ pub struct Adapter {
     pub driver: String,
     /// It imitates a GPU on the CPU, so it runs only when asked for.
     pub is_software: bool,
+    /// Its place on the PCI bus, as in `0000:01:00.0`, by which two backends know the same card.
+    #[serde(default)]
+    pub bus_id: Option<String>,
 }
 
 /// How to reach a backend's devices. Both functions may load a driver, so only workers call them.

@@ -1,9 +1,9 @@
 //! Finding devices and their ceilings.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kernelmark_core::Result;
-use kernelmark_core::device::{Cache, Workload};
+use kernelmark_core::device::{Cache, Device, PeakRate, Workload};
 use kernelmark_core::record::Peak;
 
 use super::{Program, Request, Settings, Worker};
@@ -14,28 +14,64 @@ pub type Inventory = Vec<(&'static str, Result<Vec<Adapter>>)>;
 
 /// Asks a new worker about each backend, since a broken driver can crash whoever loads it.
 pub fn inventory(program: &Program, timeout: Duration) -> Inventory {
-    let discover = |backend: &str| {
-        backends::driver(backend)?;
-        Worker::start(program, timeout)?.ask(&Request::Discover { backend: backend.to_owned() })
-    };
-    BACKENDS.iter().map(|backend| (backend.name, discover(backend.name))).collect()
+    BACKENDS
+        .iter()
+        .map(|backend| (backend.name, discover(program, backend.name, timeout)))
+        .collect()
 }
 
-/// The devices that the user named, or else the CPU and every hardware GPU.
+/// [`inventory`] without the CPU, so that a build with no other backend starts no worker.
+pub(super) fn gpu_inventory(program: &Program, timeout: Duration) -> Inventory {
+    let gpus = BACKENDS.iter().filter(|backend| backend.name != "cpu");
+    gpus.map(|backend| (backend.name, discover(program, backend.name, timeout))).collect()
+}
+
+fn discover(program: &Program, backend: &str, timeout: Duration) -> Result<Vec<Adapter>> {
+    backends::driver(backend)?;
+    Worker::start(program, timeout)?.ask(&Request::Discover { backend: backend.to_owned() })
+}
+
+pub(super) fn adapters(inventory: &Inventory) -> Vec<(DeviceChoice, &Adapter)> {
+    let of_backends = inventory.iter().flat_map(|(backend, adapters)| {
+        let choice = |index| DeviceChoice { backend: (*backend).to_owned(), index };
+        adapters.iter().flatten().enumerate().map(move |(index, adapter)| (choice(index), adapter))
+    });
+    of_backends.collect()
+}
+
+/// Each card once: wgpu gives way to the card's own backend.
+pub(super) fn distinct_adapters(inventory: &Inventory) -> Vec<(DeviceChoice, &Adapter)> {
+    let is_portable = |choice: &DeviceChoice| choice.backend == "wgpu";
+    let mut all = adapters(inventory);
+    let mut unmatched: Vec<&Adapter> =
+        all.iter().filter(|(choice, _)| !is_portable(choice)).map(|found| found.1).collect();
+    // One for one, since cards with no bus id may have the same name.
+    all.retain(|(choice, adapter)| {
+        let twin =
+            unmatched.iter().position(|own| is_portable(choice) && is_same_card(own, adapter));
+        twin.map(|twin| unmatched.remove(twin)).is_none()
+    });
+    all
+}
+
+fn is_same_card(own: &Adapter, portable: &Adapter) -> bool {
+    match (&own.bus_id, &portable.bus_id) {
+        (Some(own), Some(portable)) => own.eq_ignore_ascii_case(portable),
+        // Mesa puts its driver after the name, in brackets.
+        _ => portable.name.split(" (").next() == Some(&own.name),
+    }
+}
+
+/// The devices that the user named, or else the CPU and every hardware GPU, each once.
 pub fn choose_devices(settings: &Settings, program: &Program) -> Vec<DeviceChoice> {
     if !settings.devices.is_empty() && !settings.all_devices {
         return settings.devices.clone();
     }
-    let mut devices = Vec::new();
-    for (backend, adapters) in inventory(program, settings.timeout) {
-        let wanted = adapters
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .filter(|(_, adapter)| settings.all_devices || !adapter.is_software);
-        devices
-            .extend(wanted.map(|(index, _)| DeviceChoice { backend: backend.to_owned(), index }));
-    }
+    let inventory = inventory(program, settings.timeout);
+    let found =
+        if settings.all_devices { adapters(&inventory) } else { distinct_adapters(&inventory) };
+    let wanted = found.into_iter().filter(|found| settings.all_devices || !found.1.is_software);
+    let mut devices: Vec<_> = wanted.map(|found| found.0).collect();
     let named: Vec<_> =
         settings.devices.iter().filter(|named| !devices.contains(named)).cloned().collect();
     devices.extend(named);
@@ -66,5 +102,52 @@ pub(super) fn peak(choice: &DeviceChoice, threads: usize) -> Result<Peak> {
         })
     };
     peak.ceilings = workloads.filter_map(best).collect();
+    peak.rates = device.peak_rates()?;
+    if !device.info().shares_host_memory {
+        peak.rates.extend(transfer_rates(device.as_ref())?);
+    }
     Ok(peak)
+}
+
+/// Through the same calls as end-to-end timing, from and to ordinary memory of the host.
+fn transfer_rates(device: &dyn Device) -> Result<[PeakRate; 2]> {
+    const SIZE: usize = 64 << 20;
+    let (buffer, mut bytes) = (device.allocate(SIZE)?, vec![1; SIZE]);
+    let best = |transfer: &mut dyn FnMut() -> Result<()>| {
+        (0..5).try_fold(0.0, |best: f64, _| {
+            let start = Instant::now();
+            transfer().and_then(|()| device.synchronize())?;
+            Ok(best.max(SIZE as f64 / start.elapsed().as_secs_f64()))
+        })
+    };
+    Ok([
+        PeakRate::traffic("upload", best(&mut || buffer.write(0, &bytes))?),
+        PeakRate::traffic("readback", best(&mut || buffer.read(0, &mut bytes))?),
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Adapter, distinct_adapters};
+
+    fn chosen(wgpu: &[(&str, Option<&str>)], cuda: &[(&str, Option<&str>)]) -> Vec<String> {
+        let adapter = |(name, bus_id): &(&str, Option<&str>)| Adapter {
+            name: (*name).to_owned(),
+            driver: String::new(),
+            is_software: false,
+            bus_id: bus_id.map(str::to_owned),
+        };
+        let inventory = [("wgpu", wgpu), ("cuda", cuda)]
+            .map(|(backend, cards)| (backend, Ok(cards.iter().map(adapter).collect())))
+            .into();
+        distinct_adapters(&inventory).iter().map(|found| found.0.to_string()).collect()
+    }
+
+    #[test]
+    fn a_card_that_two_backends_reach_is_chosen_once() {
+        let (first, second) = (("A", Some("0000:0a:00.0")), ("A", Some("0000:0b:00.0")));
+        assert_eq!(chosen(&[first, second], &[("A", Some("0000:0B:00.0"))]), ["wgpu", "cuda"]);
+        assert_eq!(chosen(&[("A (RADV)", None), ("A", None)], &[first]), ["wgpu:1", "cuda"]);
+        assert_eq!(chosen(&[("A100", None)], &[first]), ["wgpu", "cuda"]);
+    }
 }

@@ -1,11 +1,17 @@
 //! Describing this machine and build for a record.
 
+use std::time::Duration;
+
 use kernelmark_core::random::fingerprint;
 use kernelmark_core::record::Machine;
 use kernelmark_kernels::Isa;
 
 use super::Program;
+use super::devices::{adapters, distinct_adapters, gpu_inventory};
 use crate::platform;
+
+/// A driver that takes longer to answer is left out of the record.
+const DISCOVERY: Duration = Duration::from_secs(20);
 
 /// `programs` are those that will measure.
 pub fn this_machine(programs: &[&Program]) -> Machine {
@@ -15,7 +21,14 @@ pub fn this_machine(programs: &[&Program]) -> Machine {
     machine.os = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
     machine.compiler = env!("KERNELMARK_COMPILER").to_owned();
     machine.version = env!("CARGO_PKG_VERSION").to_owned();
-    if !programs.is_empty() {
+    if let Some(newest) = programs.last() {
+        let inventory = gpu_inventory(newest, DISCOVERY);
+        machine.gpus =
+            distinct_adapters(&inventory).iter().map(|(_, adapter)| adapter.name.clone()).collect();
+        machine.drivers = adapters(&inventory)
+            .iter()
+            .map(|(choice, adapter)| format!("{choice}: {}", adapter.driver))
+            .collect();
         machine.git_commit = platform::stdout_of("git", &["rev-parse", "HEAD"]);
         let hashes = programs.iter().flat_map(|program| {
             fingerprint(&std::fs::read(&program.path).unwrap_or_default()).to_le_bytes()

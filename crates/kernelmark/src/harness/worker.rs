@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use kernelmark_core::arm::{Arm, Audit, Checked, Traits};
 use kernelmark_core::check::Probe;
-use kernelmark_core::device::{Device, Kernel, KernelChoice};
+use kernelmark_core::device::{Device, GpuPeak, Kernel, KernelChoice};
 use kernelmark_core::record::{BenchResult, Entry, Finding};
 use kernelmark_core::rig::{KernelArm, Rig};
 use kernelmark_core::sampler::{self, Pairing, real_time};
@@ -323,6 +323,10 @@ impl Arm for Watched<'_> {
 
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
         self.enter(Phase::Timing).sample(calls, after_switch)
+    }
+
+    fn take_readings(&mut self) -> Option<GpuPeak> {
+        self.arm.take_readings()
     }
 
     fn usable_batch(&mut self, calls: u64) -> Result<u64> {

@@ -147,7 +147,7 @@ pub(super) fn discover() -> Result<Vec<Adapter>> {
         Isa::detect().name(),
         caches.collect::<String>()
     );
-    Ok(vec![Adapter { name, driver, is_software: false }])
+    Ok(vec![Adapter { name, driver, is_software: false, bus_id: None }])
 }
 
 pub(super) fn open(index: usize) -> Result<Box<dyn Device>> {
