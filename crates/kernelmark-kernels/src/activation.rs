@@ -70,20 +70,13 @@ impl Engine {
         let (len, token) = (x.len(), self.token);
         expect("the length of out", out.len(), len)?;
         let (x, out) = (Source::of(x), Sink::of(out));
-        self.team
-            .split(len, LINE, activation.cycles(len), move |range, _| {
-                let row =
-                    |start: *const f32| View::new(start, 1, len, len).col_range(range.clone());
-                let (x, factor, out) = (
-                    row(x.at(0)),
-                    factor.map(|factor| row(factor.at(0))),
-                    row(out.at(0)),
-                );
-                // SAFETY: all the slices have the length that was split, and the ranges are disjoint.
-                with_simd!(token, |s| unsafe {
-                    activate(s, activation, x, factor, out)
-                });
-            });
+        self.team.split(len, LINE, activation.cycles(len), move |range, _| {
+            let row = |start: *const f32| View::new(start, 1, len, len).col_range(range.clone());
+            let (x, factor, out) =
+                (row(x.at(0)), factor.map(|factor| row(factor.at(0))), row(out.at(0)));
+            // SAFETY: all the slices have the length that was split, and the ranges are disjoint.
+            with_simd!(token, |s| unsafe { activate(s, activation, x, factor, out) });
+        });
         Ok(())
     }
 }
@@ -124,13 +117,8 @@ pub(crate) unsafe fn activate<S: Simd>(
                     let tails = View::new(chunk.0.as_mut_ptr().cast(), rows.len(), stride, stride);
                     // SAFETY: parts of the caller's matrices, and room for them in whole vectors.
                     unsafe {
-                        Part {
-                            x: part(x),
-                            factor: factor.map(part),
-                            out: part(out),
-                            tails,
-                        }
-                        .activate(s, activation)
+                        Part { x: part(x), factor: factor.map(part), out: part(out), tails }
+                            .activate(s, activation)
                     };
                 }
             }
@@ -228,10 +216,7 @@ impl Part {
                 self.x.cols,
                 #[inline(always)]
                 |at, count| unsafe {
-                    s.store(
-                        tails.add(at),
-                        f(magnitude(s, s.load_first(x.add(at), count))),
-                    );
+                    s.store(tails.add(at), f(magnitude(s, s.load_first(x.add(at), count))));
                 },
             );
         }
@@ -241,11 +226,7 @@ impl Part {
     #[inline(always)]
     unsafe fn combine<S: Simd>(&self, s: S, f: impl Fn(S::V, S::V, *const f32) -> S::V) {
         for row in 0..self.x.rows {
-            let [x, tails, out] = [
-                self.x.at(row, 0),
-                self.tails.at(row, 0),
-                self.out.at(row, 0),
-            ];
+            let [x, tails, out] = [self.x.at(row, 0), self.tails.at(row, 0), self.out.at(row, 0)];
             let factor = self.factor.map(|factor| factor.at(row, 0));
             // SAFETY: `at + count` is within the row.
             for_each_vector(

@@ -50,9 +50,7 @@ impl From<Caches> for Capacity {
     fn from(caches: Caches) -> Self {
         let floats =
             |bytes: Option<usize>, unknown_kib: usize, least_kib: usize, most_kib: usize| {
-                bytes
-                    .unwrap_or(unknown_kib << 10)
-                    .clamp(least_kib << 10, most_kib << 10)
+                bytes.unwrap_or(unknown_kib << 10).clamp(least_kib << 10, most_kib << 10)
                     / size_of::<f32>()
             };
         Self {
@@ -71,29 +69,20 @@ fn from_cpuid() -> Option<Caches> {
     const INSTRUCTION_CACHE: u32 = 2;
 
     let supported = |&leaf: &u32| __cpuid_count(leaf & 0x8000_0000, 0).eax >= leaf;
-    [AMD_LEAF, INTEL_LEAF]
-        .into_iter()
-        .filter(supported)
-        .find_map(|leaf| {
-            let levels = (0..16)
-                .map(|index| __cpuid_count(leaf, index))
-                .take_while(|cache| cache.eax & 31 != 0)
-                .filter(|cache| cache.eax & 31 != INSTRUCTION_CACHE)
-                .map(|cache| {
-                    let (ways, partitions, line) = (
-                        cache.ebx >> 22,
-                        (cache.ebx >> 12) & 0x3FF,
-                        cache.ebx & 0xFFF,
-                    );
-                    let counts =
-                        [ways, partitions, line, cache.ecx].map(|less_one| less_one as usize + 1);
-                    (
-                        (cache.eax >> 5) & 7,
-                        crate::error::product(&counts).unwrap_or(0),
-                    )
-                });
-            Caches::from_levels(levels)
-        })
+    [AMD_LEAF, INTEL_LEAF].into_iter().filter(supported).find_map(|leaf| {
+        let levels = (0..16)
+            .map(|index| __cpuid_count(leaf, index))
+            .take_while(|cache| cache.eax & 31 != 0)
+            .filter(|cache| cache.eax & 31 != INSTRUCTION_CACHE)
+            .map(|cache| {
+                let (ways, partitions, line) =
+                    (cache.ebx >> 22, (cache.ebx >> 12) & 0x3FF, cache.ebx & 0xFFF);
+                let counts =
+                    [ways, partitions, line, cache.ecx].map(|less_one| less_one as usize + 1);
+                ((cache.eax >> 5) & 7, crate::error::product(&counts).unwrap_or(0))
+            });
+        Caches::from_levels(levels)
+    })
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -132,13 +121,7 @@ fn from_system() -> Option<Caches> {
         let (mut bytes, mut len) = (0_u64, size_of::<u64>());
         // SAFETY: the name ends in a NUL, and `len` is the size of the buffer.
         let status = unsafe {
-            sysctlbyname(
-                name.as_ptr(),
-                (&raw mut bytes).cast(),
-                &mut len,
-                std::ptr::null_mut(),
-                0,
-            )
+            sysctlbyname(name.as_ptr(), (&raw mut bytes).cast(), &mut len, std::ptr::null_mut(), 0)
         };
         (status == 0).then_some(bytes as usize)
     };
@@ -150,9 +133,5 @@ fn from_system() -> Option<Caches> {
         (1, c"hw.perflevel0.l1dcachesize"),
         (2, c"hw.perflevel0.l2cachesize"),
     ];
-    Caches::from_levels(
-        names
-            .into_iter()
-            .filter_map(|(level, name)| Some((level, read(name)?))),
-    )
+    Caches::from_levels(names.into_iter().filter_map(|(level, name)| Some((level, read(name)?))))
 }

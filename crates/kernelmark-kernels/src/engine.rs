@@ -30,10 +30,7 @@ impl Engine {
     /// If this CPU lacks it, and as [`Engine::new`].
     pub fn with_isa(isa: Isa, threads: usize) -> Result<Self, Error> {
         let token = Token::new(isa).ok_or(Error::UnavailableIsa(isa))?;
-        Ok(Self {
-            token,
-            team: Team::new(threads)?,
-        })
+        Ok(Self { token, team: Team::new(threads)? })
     }
 
     /// The instruction set that the kernels run on.

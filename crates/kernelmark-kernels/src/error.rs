@@ -32,26 +32,21 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Mismatch {
-                what,
-                expected,
-                actual,
-            } => write!(f, "{what} is {actual}, but should be {expected}"),
+            Self::Mismatch { what, expected, actual } => {
+                write!(f, "{what} is {actual}, but should be {expected}")
+            }
             Self::InvalidShape(reason) => f.write_str(reason),
-            Self::UnavailableIsa(isa) => write!(
-                f,
-                "this CPU lacks {isa}; it has {}",
-                names(Isa::available())
-            ),
+            Self::UnavailableIsa(isa) => {
+                write!(f, "this CPU lacks {isa}; it has {}", names(Isa::available()))
+            }
             Self::UnknownIsa(name) => write!(
                 f,
                 "unknown instruction set `{name}`; choose from {}",
                 names(Isa::ALL.into_iter())
             ),
-            Self::PackedFor(isa) => write!(
-                f,
-                "the weights were packed for {isa}; pack them with this engine"
-            ),
+            Self::PackedFor(isa) => {
+                write!(f, "the weights were packed for {isa}; pack them with this engine")
+            }
             Self::Threads(reason) => write!(f, "cannot start the threads: {reason}"),
         }
     }
@@ -65,25 +60,14 @@ fn names(isas: impl Iterator<Item = Isa>) -> String {
 
 #[inline]
 pub(crate) fn expect(what: &'static str, actual: usize, expected: usize) -> Result<(), Error> {
-    if actual == expected {
-        Ok(())
-    } else {
-        Err(Error::Mismatch {
-            what,
-            expected,
-            actual,
-        })
-    }
+    if actual == expected { Ok(()) } else { Err(Error::Mismatch { what, expected, actual }) }
 }
 
 pub(crate) const OVERFLOW: Error = Error::InvalidShape("the sizes overflow the address space");
 
 #[inline]
 pub(crate) fn product(sizes: &[usize]) -> Result<usize, Error> {
-    sizes
-        .iter()
-        .try_fold(1_usize, |total, &size| total.checked_mul(size))
-        .ok_or(OVERFLOW)
+    sizes.iter().try_fold(1_usize, |total, &size| total.checked_mul(size)).ok_or(OVERFLOW)
 }
 
 /// How many rows of `cols` floats `len` floats make.
@@ -93,8 +77,6 @@ pub(crate) fn whole_rows(len: usize, cols: usize) -> Result<usize, Error> {
         0 => Ok(0),
         _ if len == cols => Ok(1),
         _ if len.is_multiple_of(cols) => Ok(len / cols),
-        _ => Err(Error::InvalidShape(
-            "the input is not a whole number of rows",
-        )),
+        _ => Err(Error::InvalidShape("the input is not a whole number of rows")),
     }
 }

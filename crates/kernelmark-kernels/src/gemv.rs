@@ -62,10 +62,7 @@ unsafe fn add_rows<S: Simd, const N: usize>(
     // SAFETY: the caller has these rows, and `at + count` is within a row.
     unsafe {
         for (i, row) in rows.iter_mut().enumerate() {
-            *row = (
-                s.splat(*x.add(first + i * apart)),
-                matrix.at(first + i * apart, 0),
-            );
+            *row = (s.splat(*x.add(first + i * apart)), matrix.at(first + i * apart, 0));
         }
         for_each_vector(
             s,

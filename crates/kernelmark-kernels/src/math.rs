@@ -67,29 +67,16 @@ impl<S: Simd> Exp<S> {
         let rest = if S::HAS_FMA {
             s.mul_add(twos, s.splat(-std::f32::consts::LN_2), x)
         } else {
-            s.mul_add(
-                twos,
-                s.splat(-LN_2_LOW),
-                s.mul_add(twos, s.splat(-LN_2_HIGH), x),
-            )
+            s.mul_add(twos, s.splat(-LN_2_LOW), s.mul_add(twos, s.splat(-LN_2_HIGH), x))
         };
-        Self {
-            power: s.shift_to_exponent(biased),
-            rest,
-        }
+        Self { power: s.shift_to_exponent(biased), rest }
     }
 
     #[inline(always)]
     fn finish(&self, s: S) -> S::V {
         // The minimax fit of the relative error.
-        const SERIES: [f32; 6] = [
-            0.008_290_293,
-            0.041_898_12,
-            0.166_676_37,
-            0.499_991_48,
-            0.999_999_7,
-            1.0,
-        ];
+        const SERIES: [f32; 6] =
+            [0.008_290_293, 0.041_898_12, 0.166_676_37, 0.499_991_48, 0.999_999_7, 1.0];
         s.mul(horner(s, self.rest, SERIES), self.power)
     }
 }
@@ -145,14 +132,8 @@ mod tests {
         let step = std::env::var("KERNELMARK_TEST_STEP").map_or(997, |step| step.parse().unwrap());
         let mut worst = 0.0_f64;
         for token in Isa::available().filter_map(Token::new) {
-            for x in (nearest.to_bits()..=furthest.to_bits())
-                .step_by(step)
-                .map(f32::from_bits)
-            {
-                let error = error(
-                    x.into(),
-                    with_simd!(token, |s| scalar(s, x, is_erfc)).into(),
-                );
+            for x in (nearest.to_bits()..=furthest.to_bits()).step_by(step).map(f32::from_bits) {
+                let error = error(x.into(), with_simd!(token, |s| scalar(s, x, is_erfc)).into());
                 assert!(!error.is_nan(), "NaN at {x}");
                 worst = worst.max(error);
             }
@@ -195,8 +176,7 @@ mod tests {
             sum * (-t * t / 2.0).exp() * std::f64::consts::FRAC_2_PI.sqrt()
         };
         assert!(
-            worst(true, [1e-9, 14.0], |t, erfc| (1.0 - erfc - erf(t)).abs()
-                * 2_f64.powi(24))
+            worst(true, [1e-9, 14.0], |t, erfc| (1.0 - erfc - erf(t)).abs() * 2_f64.powi(24))
                 <= 3.0
         );
         assert_eq!(worst(true, [14.0, 1000.0], |_, erfc| erfc.abs()), 0.0);

@@ -27,11 +27,7 @@ impl<'a> MatRef<'a> {
     /// Unless `data` holds exactly `rows × cols` floats.
     #[inline]
     pub fn new(data: &'a [f32], rows: usize, cols: usize) -> Result<Self, Error> {
-        expect(
-            "the length of a matrix",
-            data.len(),
-            product(&[rows, cols])?,
-        )?;
+        expect("the length of a matrix", data.len(), product(&[rows, cols])?)?;
         Self::strided(data, rows, cols, cols)
     }
 
@@ -47,20 +43,14 @@ impl<'a> MatRef<'a> {
         stride: usize,
     ) -> Result<Self, Error> {
         check_extent(data.len(), rows, cols, stride)?;
-        Ok(Self {
-            view: View::new(data.as_ptr(), rows, cols, stride),
-            data: PhantomData,
-        })
+        Ok(Self { view: View::new(data.as_ptr(), rows, cols, stride), data: PhantomData })
     }
 
     /// The transpose, over the same floats.
     #[inline]
     #[must_use]
     pub fn transposed(self) -> Self {
-        Self {
-            view: self.view.transposed(),
-            ..self
-        }
+        Self { view: self.view.transposed(), ..self }
     }
 
     /// The number of rows, after any transposition.
@@ -81,11 +71,7 @@ impl<'a> MatMut<'a> {
     /// Unless `data` holds exactly `rows × cols` floats.
     #[inline]
     pub fn new(data: &'a mut [f32], rows: usize, cols: usize) -> Result<Self, Error> {
-        expect(
-            "the length of a matrix",
-            data.len(),
-            product(&[rows, cols])?,
-        )?;
+        expect("the length of a matrix", data.len(), product(&[rows, cols])?)?;
         Self::strided(data, rows, cols, cols)
     }
 
@@ -101,26 +87,19 @@ impl<'a> MatMut<'a> {
         stride: usize,
     ) -> Result<Self, Error> {
         check_extent(data.len(), rows, cols, stride)?;
-        Ok(Self {
-            view: View::new(data.as_mut_ptr(), rows, cols, stride),
-            data: PhantomData,
-        })
+        Ok(Self { view: View::new(data.as_mut_ptr(), rows, cols, stride), data: PhantomData })
     }
 }
 
 #[inline]
 fn check_extent(len: usize, rows: usize, cols: usize, stride: usize) -> Result<(), Error> {
     if stride < cols {
-        return Err(Error::InvalidShape(
-            "a matrix's stride is less than its number of columns",
-        ));
+        return Err(Error::InvalidShape("a matrix's stride is less than its number of columns"));
     }
     if rows == 0 || cols == 0 {
         return Ok(());
     }
-    let extent = product(&[rows - 1, stride])?
-        .checked_add(cols)
-        .ok_or(OVERFLOW)?;
+    let extent = product(&[rows - 1, stride])?.checked_add(cols).ok_or(OVERFLOW)?;
     expect("the length of a strided matrix", len.min(extent), extent)
 }
 
@@ -146,19 +125,12 @@ impl View {
     pub(crate) fn new(start: *const f32, rows: usize, cols: usize, stride: usize) -> Self {
         // A lone row's stride is bounded by no slice, and could overflow an offset.
         let row_step = if rows > 1 && cols > 0 { stride } else { cols };
-        Self {
-            start: start.cast_mut(),
-            rows,
-            cols,
-            row_step,
-            col_step: 1,
-        }
+        Self { start: start.cast_mut(), rows, cols, row_step, col_step: 1 }
     }
 
     #[inline(always)]
     pub(crate) fn at(&self, row: usize, col: usize) -> *mut f32 {
-        self.start
-            .wrapping_add(row * self.row_step + col * self.col_step)
+        self.start.wrapping_add(row * self.row_step + col * self.col_step)
     }
 
     #[inline(always)]
@@ -175,12 +147,7 @@ impl View {
     #[inline(always)]
     pub(crate) fn block(self, rows: Range<usize>, cols: Range<usize>) -> Self {
         debug_assert!(rows.end <= self.rows && cols.end <= self.cols);
-        Self {
-            start: self.at(rows.start, cols.start),
-            rows: rows.len(),
-            cols: cols.len(),
-            ..self
-        }
+        Self { start: self.at(rows.start, cols.start), rows: rows.len(), cols: cols.len(), ..self }
     }
 
     #[inline(always)]
@@ -197,11 +164,7 @@ impl View {
     #[inline(always)]
     pub(crate) fn flattened(self) -> Self {
         let len = self.rows * self.cols;
-        if self.row_step == self.cols {
-            Self::new(self.start, 1, len, len)
-        } else {
-            self
-        }
+        if self.row_step == self.cols { Self::new(self.start, 1, len, len) } else { self }
     }
 
     /// Whether each row's floats are next to each other.

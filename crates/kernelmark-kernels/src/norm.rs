@@ -40,10 +40,7 @@ impl Engine {
     ///
     /// # Errors
     /// As [`Engine::layer_norm`], or if `residual` or `sum` is not as long as `x`.
-    #[expect(
-        clippy::too_many_arguments,
-        reason = "those of the plain norm, and two tensors"
-    )]
+    #[expect(clippy::too_many_arguments, reason = "those of the plain norm, and two tensors")]
     pub fn add_layer_norm(
         &mut self,
         x: &[f32],
@@ -102,19 +99,18 @@ impl Engine {
             per_col: 1.0 / cols as f32,
             overflows_l1: 3 * cols > self.team.capacity.l1,
         };
-        self.team
-            .split(rows, 1, rows * (cols / 2 + 32), move |rows, _| {
-                with_simd!(token, |s| s.vectorize(
-                    #[inline(always)]
-                    move || {
-                        let norm = *norm;
-                        for row in rows.clone() {
-                            // SAFETY: the lengths were checked above, and only this thread has the row.
-                            unsafe { norm.row(s.quad(), row, (row + 1).min(rows.end - 1)) };
-                        }
+        self.team.split(rows, 1, rows * (cols / 2 + 32), move |rows, _| {
+            with_simd!(token, |s| s.vectorize(
+                #[inline(always)]
+                move || {
+                    let norm = *norm;
+                    for row in rows.clone() {
+                        // SAFETY: the lengths were checked above, and only this thread has the row.
+                        unsafe { norm.row(s.quad(), row, (row + 1).min(rows.end - 1)) };
                     }
-                ));
-            });
+                }
+            ));
+        });
         Ok(())
     }
 }
@@ -194,10 +190,8 @@ impl Norm {
                     #[inline(always)]
                     |at, count| {
                         // The scale comes last, so that the loop can start before the square root ends.
-                        let y = s.mul(
-                            s.load_first(x.add(at), count),
-                            s.load_first(gamma.at(at), count),
-                        );
+                        let y = s
+                            .mul(s.load_first(x.add(at), count), s.load_first(gamma.at(at), count));
                         s.store_first(out.add(at), count, s.mul(y, scale));
                     },
                 );

@@ -43,10 +43,7 @@ impl Mailbox {
     /// trying keeps the line shared while it is polled.
     fn shift(&self, from: u8, to: u8) -> bool {
         self.state.load(Relaxed) == from
-            && self
-                .state
-                .compare_exchange(from, to, SeqCst, Relaxed)
-                .is_ok()
+            && self.state.compare_exchange(from, to, SeqCst, Relaxed).is_ok()
     }
 
     fn serve(&self, part: usize) {
@@ -112,14 +109,9 @@ pub(crate) struct Pool {
 impl Pool {
     /// The caller counts as one of the `threads`.
     pub(crate) fn new(threads: usize) -> io::Result<Self> {
-        let mut pool = Self {
-            workers: Vec::new(),
-        };
+        let mut pool = Self { workers: Vec::new() };
         for part in 1..threads {
-            let mailbox = Arc::new(Mailbox {
-                state: AtomicU8::new(REST),
-                ..Mailbox::default()
-            });
+            let mailbox = Arc::new(Mailbox { state: AtomicU8::new(REST), ..Mailbox::default() });
             let theirs = Arc::clone(&mailbox);
             let handle = thread::Builder::new()
                 .name(format!("kernelmark-{part}"))

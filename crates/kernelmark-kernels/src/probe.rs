@@ -16,8 +16,7 @@ impl Engine {
     /// the floating-point operations done. A round takes a few nanoseconds.
     pub fn burn_fma(&mut self, rounds: u64) -> u64 {
         let (token, threads) = (self.token, self.threads());
-        self.team
-            .run(threads, move |_, _| with_simd!(token, |s| burn(s, rounds)));
+        self.team.run(threads, move |_, _| with_simd!(token, |s| burn(s, rounds)));
         rounds.saturating_mul(with_simd!(token, |s| flops_per_round(s)) * threads as u64)
     }
 
@@ -68,16 +67,13 @@ impl Engine {
         self.on_every_thread(len, |range| {
             let (from, to) = (from.at(range.start), to.at(range.start));
             // SAFETY: the range is within both, and only this thread has it.
-            with_simd!(token, |s| unsafe {
-                copy(s, from, to, range.len(), repeats)
-            });
+            with_simd!(token, |s| unsafe { copy(s, from, to, range.len(), repeats) });
         });
     }
 
     fn on_every_thread(&mut self, len: usize, job: impl Fn(Range<usize>) + Sync) {
         let threads = self.threads();
-        self.team
-            .run(threads, |part, _| job(share(len, LINE, threads, part)));
+        self.team.run(threads, |part, _| job(share(len, LINE, threads, part)));
     }
 }
 

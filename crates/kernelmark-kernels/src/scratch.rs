@@ -22,6 +22,10 @@ impl Buffer {
         self.0.as_mut_ptr().cast()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len() * LINE
+    }
+
     pub(crate) fn as_ptr(&self) -> *const f32 {
         self.0.as_ptr().cast()
     }
@@ -35,6 +39,12 @@ pub(crate) struct Scratch {
     pub b: Buffer,
     pub c: Buffer,
     pub tally: Tally,
+}
+
+impl Scratch {
+    pub(crate) fn buffers(&mut self) -> [&mut Buffer; 3] {
+        [&mut self.a, &mut self.b, &mut self.c]
+    }
 }
 
 /// Floats that a job's threads read.

@@ -37,25 +37,24 @@ impl Engine {
     /// Both address `rows × cols` floats, and are the same or do not overlap.
     unsafe fn softmax_rows(&mut self, x: Source, out: Sink, rows: usize, cols: usize) {
         let token = self.token;
-        self.team
-            .split(rows, 1, rows * (cols + 64), move |rows, _| {
-                with_simd!(token, |s| s.vectorize(
-                    #[inline(always)]
-                    move || {
-                        for row in rows.clone() {
-                            // The last row prefetches itself: what follows it may be unmapped, or another thread's.
-                            let next = (row + 1).min(rows.end - 1) * cols;
-                            let next = [x.at(next), out.at(next).cast_const()];
-                            let (x, out) = (x.at(row * cols), out.at(row * cols));
-                            // SAFETY: the row is in bounds, and only this thread has it.
-                            unsafe {
-                                let sum = exponentiate(s, x, largest(s, x, cols), out, cols, &next);
-                                rescale(s, out, 1.0 / sum, cols);
-                            }
+        self.team.split(rows, 1, rows * (cols + 64), move |rows, _| {
+            with_simd!(token, |s| s.vectorize(
+                #[inline(always)]
+                move || {
+                    for row in rows.clone() {
+                        // The last row prefetches itself: what follows it may be unmapped, or another thread's.
+                        let next = (row + 1).min(rows.end - 1) * cols;
+                        let next = [x.at(next), out.at(next).cast_const()];
+                        let (x, out) = (x.at(row * cols), out.at(row * cols));
+                        // SAFETY: the row is in bounds, and only this thread has it.
+                        unsafe {
+                            let sum = exponentiate(s, x, largest(s, x, cols), out, cols, &next);
+                            rescale(s, out, 1.0 / sum, cols);
                         }
                     }
-                ));
-            });
+                }
+            ));
+        });
     }
 }
 
@@ -116,10 +115,7 @@ pub(crate) unsafe fn exponentiate<S: Simd>(
             },
         );
         if ragged > 0 {
-            let weights = exp(
-                wide,
-                wide.sub(wide.load_masked(x.add(len - ragged), ragged), shift),
-            );
+            let weights = exp(wide, wide.sub(wide.load_masked(x.add(len - ragged), ragged), shift));
             wide.store_masked(out.add(len - ragged), ragged, weights);
             sum = s.add(sum, fold(s, wide.pad(weights, ragged, 0.0)));
         }

@@ -66,10 +66,21 @@ impl Team {
         let scratch = AtomicPtr::new(self.scratch[..parts].as_mut_ptr());
         self.pool.run(parts, &move |part| {
             // SAFETY: the pool hands out each part once, so each scratch has one borrower.
-            job(part, unsafe {
-                &mut *scratch.load(Ordering::Relaxed).add(part)
-            });
+            job(part, unsafe { &mut *scratch.load(Ordering::Relaxed).add(part) });
         });
+    }
+
+    /// Grows the scratch of the first `parts` to the largest among them. After a job whose tasks
+    /// went to whoever was free, this keeps a repeat from allocating, whoever gets which.
+    pub(crate) fn level_scratch(&mut self, parts: usize) {
+        let scratch = &mut self.scratch[..parts];
+        for index in 0..3 {
+            let most =
+                scratch.iter_mut().map(|scratch| scratch.buffers()[index].len()).max().unwrap_or(0);
+            for scratch in scratch.iter_mut() {
+                scratch.buffers()[index].reserve(most);
+            }
+        }
     }
 
     /// Covers `0..len` with one range for each thread that `cycles` of work repays. Ranges start
@@ -84,9 +95,7 @@ impl Team {
     ) {
         if len > 0 {
             let parts = self.threads_for(cycles).min(len.div_ceil(grain));
-            self.run(parts, move |part, scratch| {
-                job(share(len, grain, parts, part), scratch)
-            });
+            self.run(parts, move |part, scratch| job(share(len, grain, parts, part), scratch));
         }
     }
 }

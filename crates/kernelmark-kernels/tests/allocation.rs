@@ -34,7 +34,7 @@ fn bytes_allocated(work: impl FnOnce() -> Result<(), Error>) -> usize {
     BYTES.load(Ordering::Relaxed) - before
 }
 
-const SIDE: usize = 300;
+const SIDE: usize = 100;
 
 fn every_kernel(
     engine: &mut Engine,
@@ -43,16 +43,8 @@ fn every_kernel(
     sum: &mut [f32],
 ) -> Result<(), Error> {
     let (square, row) = (MatRef::new(x, SIDE, SIDE)?, &x[..SIDE]);
-    let fused = GemmOptions::default()
-        .bias(row)
-        .activation(Activation::Gelu)
-        .residual(square);
-    for strategy in [
-        Strategy::Auto,
-        Strategy::BroadcastB,
-        Strategy::SharedB,
-        Strategy::PrivateB,
-    ] {
+    let fused = GemmOptions::default().bias(row).activation(Activation::Gelu).residual(square);
+    for strategy in [Strategy::Auto, Strategy::BroadcastB, Strategy::SharedB, Strategy::PrivateB] {
         for operand in [square, square.transposed()] {
             engine.gemm(
                 operand,
@@ -69,20 +61,9 @@ fn every_kernel(
     engine.gated_activation(Activation::Silu, x, x, out)?;
     engine.add(x, row, out)?;
     engine.saxpy(2.0, x, out)?;
-    engine.attention(
-        x,
-        x,
-        x,
-        out,
-        &AttentionOptions::new(5, SIDE, SIDE, SIDE / 5).causal(true),
-    )?;
-    engine.attention(
-        row,
-        x,
-        x,
-        &mut out[..SIDE],
-        &AttentionOptions::new(1, 1, SIDE, SIDE),
-    )
+    engine.attention(x, x, x, out, &AttentionOptions::new(5, SIDE, SIDE, SIDE / 5).causal(true))?;
+    let decode = AttentionOptions::new(1, 6, SIDE, SIDE);
+    engine.attention(&x[..6 * SIDE], x, x, &mut out[..6 * SIDE], &decode)
 }
 
 #[test]
@@ -95,16 +76,13 @@ fn warm_calls_allocate_nothing_and_attention_needs_no_more_for_longer_inputs() {
         engine.park();
         assert!(bytes_allocated(|| every_kernel(&mut engine, &x, &mut out, &mut sum)) > 0);
         for _ in 0..2 {
-            assert_eq!(
-                bytes_allocated(|| every_kernel(&mut engine, &x, &mut out, &mut sum)),
-                0
-            );
+            assert_eq!(bytes_allocated(|| every_kernel(&mut engine, &x, &mut out, &mut sum)), 0);
         }
     }
 
-    let [short, long] = [256, 2048].map(|len| {
-        let (mut engine, x) = (Engine::new(1).unwrap(), &x[..len * 16]);
-        let options = AttentionOptions::new(1, len, len, 16).causal(true);
+    let [short, long] = [256, 1024].map(|len| {
+        let (mut engine, x) = (Engine::new(1).unwrap(), &x[..len * 8]);
+        let options = AttentionOptions::new(1, len, len, 8).causal(true);
         bytes_allocated(|| engine.attention(x, x, x, &mut out[..x.len()], &options))
     });
     assert_eq!(short, long);

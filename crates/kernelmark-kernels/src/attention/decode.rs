@@ -45,9 +45,7 @@ pub(super) unsafe fn attend_together<S: Simd>(
     threads: usize,
     task: &Task<'_>,
 ) {
-    let View {
-        rows, cols: dim, ..
-    } = task.out;
+    let View { rows, cols: dim, .. } = task.out;
     // Each thread's share of the buffer is its output rows and then their progress.
     let stride = (rows * (dim + Running::FLOATS)).next_multiple_of(LINE);
     let shared = Sink(team.shared.reserve(threads * stride));
@@ -63,14 +61,7 @@ pub(super) unsafe fn attend_together<S: Simd>(
         unsafe {
             let running = std::slice::from_raw_parts_mut(progress, rows);
             running.fill(Running::START);
-            accumulate(
-                s,
-                task,
-                share(task.key.rows, LINE, threads, part),
-                running,
-                out,
-                scratch,
-            );
+            accumulate(s, task, share(task.key.rows, LINE, threads, part), running, out, scratch);
         }
     });
     // SAFETY: every share is now written, and `task.out` is live.
@@ -99,18 +90,8 @@ unsafe fn accumulate<S: Simd>(
     out: View,
     scratch: &mut Scratch,
 ) {
-    let &Task {
-        query,
-        key,
-        value,
-        options,
-        ..
-    } = task;
-    let block = if query.rows == 1 {
-        LONE_BLOCK
-    } else {
-        task.block
-    };
+    let &Task { query, key, value, options, .. } = task;
+    let block = if query.rows == 1 { LONE_BLOCK } else { task.block };
     let scores = scratch.c.reserve(block);
     // SAFETY: the views are live, `out` is dense, and `scores` holds a block of keys.
     s.vectorize(

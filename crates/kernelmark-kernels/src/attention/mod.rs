@@ -35,14 +35,7 @@ impl Engine {
         if out.is_empty() {
             return Ok(());
         }
-        let &AttentionOptions {
-            heads,
-            kv_heads,
-            q_len,
-            kv_len,
-            dim,
-            ..
-        } = options;
+        let &AttentionOptions { heads, kv_heads, q_len, kv_len, dim, .. } = options;
         let whole = Task {
             query: View::new(query.as_ptr(), heads * q_len, dim, dim),
             key: View::new(key.as_ptr(), kv_heads * kv_len, dim, dim),
@@ -50,9 +43,7 @@ impl Engine {
             out: View::new(out.as_mut_ptr(), heads * q_len, dim, dim),
             first_row: 0,
             // A block of keys and one of values together fill half of L2.
-            block: (self.team.capacity.l2 / 4 / dim)
-                .clamp(1, 256)
-                .next_multiple_of(64),
+            block: (self.team.capacity.l2 / 4 / dim).clamp(1, 256).next_multiple_of(64),
             options,
         };
         // SAFETY: the lengths were checked, and the slices are borrowed for this call.
@@ -79,14 +70,10 @@ struct Task<'a> {
 impl Task<'_> {
     /// The task of some of the queries of one key head, out of the task of all heads.
     fn part(&self, kv_head: usize, rows: Range<usize>) -> Self {
-        let AttentionOptions {
-            kv_heads, kv_len, ..
-        } = *self.options;
+        let AttentionOptions { kv_heads, kv_len, .. } = *self.options;
         let first_row = kv_head * (self.query.rows / kv_heads) + rows.start;
-        let (rows, keys) = (
-            first_row..first_row + rows.len(),
-            kv_head * kv_len..(kv_head + 1) * kv_len,
-        );
+        let (rows, keys) =
+            (first_row..first_row + rows.len(), kv_head * kv_len..(kv_head + 1) * kv_len);
         Self {
             query: self.query.row_range(rows.clone()),
             key: self.key.row_range(keys.clone()),
@@ -106,19 +93,10 @@ impl Task<'_> {
 /// # Safety
 /// `whole` is live and spans all heads.
 unsafe fn attend<S: Simd>(s: S, team: &mut Team, whole: &Task<'_>) {
-    let &AttentionOptions {
-        kv_heads,
-        kv_len,
-        dim,
-        ..
-    } = whole.options;
+    let &AttentionOptions { kv_heads, kv_len, dim, .. } = whole.options;
     let rows_per_head = whole.query.rows / kv_heads;
     let cycles_per_head = (rows_per_head * dim).saturating_mul(kv_len) / S::LANES
-        * if rows_per_head > decode::MOST_ROWS {
-            1
-        } else {
-            2
-        };
+        * if rows_per_head > decode::MOST_ROWS { 1 } else { 2 };
     let threads_per_head = team.threads_for(cycles_per_head);
     if rows_per_head <= decode::MOST_ROWS && threads_per_head > kv_heads {
         for head in 0..kv_heads {
@@ -139,9 +117,7 @@ unsafe fn attend<S: Simd>(s: S, team: &mut Team, whole: &Task<'_>) {
     // Several tasks for each thread even out the unequal work under a causal mask, as long as each
     // keeps enough queries to repay packing the keys.
     let for_balance = if threads > 1 {
-        (4 * threads)
-            .div_ceil(kv_heads)
-            .min(rows_per_head / prefill::GOOD_ROWS)
+        (4 * threads).div_ceil(kv_heads).min(rows_per_head / prefill::GOOD_ROWS)
     } else {
         1
     };
@@ -174,11 +150,10 @@ unsafe fn attend<S: Simd>(s: S, team: &mut Team, whole: &Task<'_>) {
                     prefill::attend(s, &task, scratch)
                 }
             }
-            index = if threads == 1 {
-                index + 1
-            } else {
-                next.fetch_add(1, Ordering::Relaxed)
-            };
+            index = if threads == 1 { index + 1 } else { next.fetch_add(1, Ordering::Relaxed) };
         }
     });
+    if threads > 1 && tasks > threads {
+        team.level_scratch(threads);
+    }
 }

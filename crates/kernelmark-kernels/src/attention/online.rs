@@ -16,10 +16,7 @@ impl Running {
     pub(super) const FLOATS: usize = size_of::<Self>() / size_of::<f32>();
 
     /// The maximum starts finite so that a block of scores that are all −∞ gives zeros, not NaN.
-    pub(super) const START: Self = Self {
-        max: f32::MIN,
-        sum: 0.0,
-    };
+    pub(super) const START: Self = Self { max: f32::MIN, sum: 0.0 };
 
     /// Turns a block of scores into weights, and shrinks `out` if they raise the maximum.
     ///

@@ -68,9 +68,7 @@ impl AttentionOptions {
             return Err(Error::InvalidShape("attention needs at least one key"));
         }
         if self.causal && self.q_len > self.kv_len {
-            return Err(Error::InvalidShape(
-                "causal attention cannot have more queries than keys",
-            ));
+            return Err(Error::InvalidShape("causal attention cannot have more queries than keys"));
         }
         expect("the length of query", query.len(), query_len)?;
         expect("the length of key", key.len(), key_len)?;
@@ -81,10 +79,6 @@ impl AttentionOptions {
     /// How many keys a query sees. `row` counts on through consecutive heads.
     #[inline]
     pub(super) fn visible_keys(&self, row: usize) -> usize {
-        if self.causal {
-            self.kv_len - self.q_len + row % self.q_len + 1
-        } else {
-            self.kv_len
-        }
+        if self.causal { self.kv_len - self.q_len + row % self.q_len + 1 } else { self.kv_len }
     }
 }

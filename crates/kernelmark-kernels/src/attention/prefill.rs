@@ -20,26 +20,13 @@ pub(super) const GOOD_ROWS: usize = 16 * TILE_ROWS;
 /// # Safety
 /// The task is live and has at most [`MOST_ROWS`] rows.
 pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, scratch: &mut Scratch) {
-    let &Task {
-        query,
-        key,
-        value,
-        out,
-        options,
-        block,
-        ..
-    } = task;
+    let &Task { query, key, value, out, options, block, .. } = task;
     let dim = query.cols;
     let most_visible =
         |rows: std::ops::Range<usize>| rows.map(|row| task.visible_keys(row)).max().unwrap_or(0);
     let packed_keys = scratch.a.reserve(packed_len::<S>(dim, block));
     let packed_values = scratch.b.reserve(packed_len::<S>(block, dim));
-    let scores = View::new(
-        scratch.c.reserve(TILE_ROWS * block),
-        TILE_ROWS,
-        block,
-        block,
-    );
+    let scores = View::new(scratch.c.reserve(TILE_ROWS * block), TILE_ROWS, block, block);
     let mut running = [Running::START; MOST_ROWS];
 
     // SAFETY: the views are live, and the scratch is sized for a whole block.

@@ -45,10 +45,7 @@ impl<S: Simd> Worker<'_, S> {
         unsafe {
             // An activation runs fastest over long runs, so it waits if C stays in L2 anyway.
             if problem.epilogue.is_smooth() && problem.c.rows * problem.c.cols <= self.capacity.l2 {
-                self.multiply_blocks(&Problem {
-                    epilogue: Epilogue::NONE,
-                    ..*problem
-                });
+                self.multiply_blocks(&Problem { epilogue: Epilogue::NONE, ..*problem });
                 problem.epilogue.apply(self.s, problem.c);
             } else {
                 self.multiply_blocks(problem);
@@ -58,24 +55,15 @@ impl<S: Simd> Worker<'_, S> {
 
     unsafe fn multiply_blocks(&mut self, problem: &Problem) {
         let [m, n, k] = problem.shape();
-        let Blocking {
-            depth,
-            width,
-            height,
-            stages_a,
-            prefetches,
-        } = Blocking::new::<S>(problem, self.capacity);
+        let Blocking { depth, width, height, stages_a, prefetches } =
+            Blocking::new::<S>(problem, self.capacity);
         for rows in blocks(0..m, height) {
             for terms in blocks(0..k, depth) {
                 let mut slab = problem.rectangle(rows.clone(), 0..n).terms(terms.clone());
                 let mut unstaged = stages_a.then_some(slab.a);
                 if stages_a {
                     // With one block of columns no band is read again, so all share one band's room.
-                    let kept = if width < n {
-                        rows.len()
-                    } else {
-                        rows.len().min(2 * BAND)
-                    };
+                    let kept = if width < n { rows.len() } else { rows.len().min(2 * BAND) };
                     let stride = spread_stride(terms.len());
                     slab.a = View::new(
                         self.scratch.a.reserve(kept * stride),
@@ -87,15 +75,11 @@ impl<S: Simd> Worker<'_, S> {
                 for cols in blocks(0..n, width) {
                     let next_b = if cols.end < n {
                         Some(
-                            problem
-                                .b
-                                .memory::<S>(terms.clone(), cols.end..n.min(cols.end + width)),
+                            problem.b.memory::<S>(terms.clone(), cols.end..n.min(cols.end + width)),
                         )
                     } else {
                         (terms.end < k).then(|| {
-                            problem
-                                .b
-                                .memory::<S>(terms.end..k.min(terms.end + depth), 0..width)
+                            problem.b.memory::<S>(terms.end..k.min(terms.end + depth), 0..width)
                         })
                     };
                     let block = Block {
@@ -108,39 +92,20 @@ impl<S: Simd> Worker<'_, S> {
                     let began = self.scratch.tally.begin();
                     // SAFETY: a piece of a live problem, whose A is staged or has room to be.
                     unsafe { self.multiply_block(&block) };
-                    self.scratch
-                        .tally
-                        .end(began, Stage::Middle, 1, block.problem.flops());
+                    self.scratch.tally.end(began, Stage::Middle, 1, block.problem.flops());
                 }
             }
         }
     }
 
     unsafe fn multiply_block(&mut self, block: &Block) {
-        let (
-            s,
-            &Problem {
-                a,
-                c,
-                alpha,
-                beta,
-                epilogue,
-                ..
-            },
-        ) = (self.s, &block.problem);
+        let (s, &Problem { a, c, alpha, beta, epilogue, .. }) = (self.s, &block.problem);
         let panels = c.cols.div_ceil(tile_cols::<S>());
         // SAFETY: the block is live, and each band and strip is a part of it.
         unsafe {
             let (b, mut unpacked) = self.prepare_b(&block.problem);
             let tally = &mut self.scratch.tally;
-            let mut strip = Strip {
-                a,
-                b,
-                c,
-                alpha,
-                beta,
-                lookahead: None,
-            };
+            let mut strip = Strip { a, b, c, alpha, beta, lookahead: None };
             for band in bands(c.rows) {
                 let mut band_a = a.row_range(band.clone());
                 if let Some(source) = block.unstaged {
@@ -169,12 +134,7 @@ impl<S: Simd> Worker<'_, S> {
                     } else {
                         strip.multiply(s);
                     }
-                    tally.end(
-                        began,
-                        Stage::Micro,
-                        panels,
-                        2 * rows.len() * c.cols * a.cols,
-                    );
+                    tally.end(began, Stage::Micro, panels, 2 * rows.len() * c.cols * a.cols);
                     if !epilogue.is_none() {
                         epilogue.from(rows.start, 0).apply(s, strip.c);
                     }
@@ -196,11 +156,7 @@ impl<S: Simd> Worker<'_, S> {
         };
         let to = self.scratch.b.reserve(packed_len::<S>(b.rows, b.cols));
         // The first strip packs the whole panels of a row-major B, which leaves the ragged one.
-        let first = if b.is_row_major() {
-            b.cols - b.cols % tile_cols::<S>()
-        } else {
-            0
-        };
+        let first = if b.is_row_major() { b.cols - b.cols % tile_cols::<S>() } else { 0 };
         if first < b.cols {
             let began = self.scratch.tally.begin();
             // SAFETY: `b` is live, and `to` has room for all its panels.
@@ -275,11 +231,7 @@ impl Block {
     /// What is read next, once the rows before `row` are done.
     fn after(&self, row: usize) -> Option<View> {
         let a = self.unstaged.unwrap_or(self.problem.a);
-        if row < a.rows {
-            Some(a.row_range(row..band_end(row, a.rows)))
-        } else {
-            self.next_b
-        }
+        if row < a.rows { Some(a.row_range(row..band_end(row, a.rows))) } else { self.next_b }
     }
 }
 
@@ -294,9 +246,5 @@ fn bands(rows: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn band_end(start: usize, rows: usize) -> usize {
-    if rows - start < 2 * BAND {
-        rows
-    } else {
-        start + BAND
-    }
+    if rows - start < 2 * BAND { rows } else { start + BAND }
 }

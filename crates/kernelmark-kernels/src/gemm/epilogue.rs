@@ -17,11 +17,7 @@ pub(super) struct Epilogue {
 }
 
 impl Epilogue {
-    pub(super) const NONE: Self = Self {
-        bias: None,
-        activation: None,
-        residual: None,
-    };
+    pub(super) const NONE: Self = Self { bias: None, activation: None, residual: None };
 
     #[inline]
     pub(super) fn new(options: &GemmOptions<'_>, c: View) -> Result<Self, Error> {
@@ -31,11 +27,7 @@ impl Epilogue {
         let residual = options.residual.map(|residual| residual.view);
         if let Some(residual) = residual {
             expect("the number of rows of the residual", residual.rows, c.rows)?;
-            expect(
-                "the number of columns of the residual",
-                residual.cols,
-                c.cols,
-            )?;
+            expect("the number of columns of the residual", residual.cols, c.cols)?;
             if !residual.is_row_major() {
                 return Err(Error::InvalidShape("the residual cannot be transposed"));
             }
@@ -67,8 +59,7 @@ impl Epilogue {
     /// Whether it has an activation other than ReLU, and so needs `exp`.
     #[inline(always)]
     pub(super) fn is_smooth(&self) -> bool {
-        self.activation
-            .is_some_and(|activation| activation != Activation::Relu)
+        self.activation.is_some_and(|activation| activation != Activation::Relu)
     }
 
     /// # Safety
@@ -86,19 +77,11 @@ impl Epilogue {
                 return self.add_and_clamp(s, c);
             };
             if self.bias.is_some() {
-                Self {
-                    bias: self.bias,
-                    ..Self::NONE
-                }
-                .add_and_clamp(s, c);
+                Self { bias: self.bias, ..Self::NONE }.add_and_clamp(s, c);
             }
             activate(s, activation, c.flattened(), None, c.flattened());
             if self.residual.is_some() {
-                Self {
-                    residual: self.residual,
-                    ..Self::NONE
-                }
-                .add_and_clamp(s, c);
+                Self { residual: self.residual, ..Self::NONE }.add_and_clamp(s, c);
             }
         }
     }
@@ -109,11 +92,7 @@ impl Epilogue {
         s.vectorize(
             #[inline(always)]
             move || {
-                let Self {
-                    bias,
-                    activation,
-                    residual,
-                } = *self;
+                let Self { bias, activation, residual } = *self;
                 for row in 0..c.rows {
                     let residual = residual.map(|(start, stride)| start.at(row * stride));
                     let out = c.at(row, 0);

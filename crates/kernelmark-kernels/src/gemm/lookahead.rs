@@ -41,11 +41,7 @@ impl Lookahead {
     /// and leaves the rest to the hardware.
     #[inline(always)]
     pub(super) fn over(block: View, turns: usize) -> Self {
-        let block = if block.is_row_major() {
-            block
-        } else {
-            block.transposed()
-        };
+        let block = if block.is_row_major() { block } else { block.transposed() };
         let (next, row_bytes) = (block.at(0, 0).cast_const(), block.cols * size_of::<f32>());
         let turns_per_row = (turns / block.rows).max(1);
         Self {

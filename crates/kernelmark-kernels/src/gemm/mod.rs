@@ -8,6 +8,7 @@ mod pack;
 mod plan;
 mod problem;
 mod profile;
+mod split_k;
 mod strip;
 mod threaded;
 mod tile;
@@ -89,6 +90,7 @@ unsafe fn solve<S: Simd>(
 ) -> &'static str {
     let [m, n, k] = problem.shape();
     let is_auto = strategy == Strategy::Auto;
+    let threads = threaded::threads_for::<S>(team, problem);
     // SAFETY: the caller's promise, and `b` is the problem's own.
     unsafe {
         match problem.b {
@@ -97,6 +99,7 @@ unsafe fn solve<S: Simd>(
                 without_terms(s, problem);
                 "empty"
             }
+
             Rhs::Plain(b) if is_auto && (m == 1 || n == 1) => {
                 vector::multiply(s, team, problem, b);
                 "gemv"
@@ -110,11 +113,14 @@ unsafe fn solve<S: Simd>(
             }
             Rhs::Plain(b)
                 if strategy == Strategy::SharedB
-                    || (is_auto
-                        && plan::prefers_shared_b(problem, team.threads(), team.capacity)) =>
+                    || (is_auto && plan::prefers_shared_b(problem, threads, team.capacity)) =>
             {
                 threaded::shared_b(s, team, problem, b);
                 "shared-b"
+            }
+            _ if is_auto && plan::prefers_split_k(problem, threads, team.capacity) => {
+                split_k::multiply(s, team, problem, threads);
+                "split-k"
             }
             _ => {
                 threaded::private_b(s, team, problem);
@@ -129,12 +135,7 @@ unsafe fn solve<S: Simd>(
 /// # Safety
 /// The problem is live.
 #[cold]
-unsafe fn without_terms<S: Simd>(
-    s: S,
-    &Problem {
-        c, beta, epilogue, ..
-    }: &Problem,
-) {
+unsafe fn without_terms<S: Simd>(s: S, &Problem { c, beta, epilogue, .. }: &Problem) {
     // SAFETY: only the elements of `c` are touched.
     unsafe {
         for row in 0..c.rows {

@@ -69,28 +69,19 @@ impl<'a> GemmOptions<'a> {
     /// Adds a bias to every row.
     #[must_use]
     pub fn bias(self, bias: &'a [f32]) -> Self {
-        Self {
-            bias: Some(bias),
-            ..self
-        }
+        Self { bias: Some(bias), ..self }
     }
 
     /// Applies an activation after the bias.
     #[must_use]
     pub fn activation(self, activation: Activation) -> Self {
-        Self {
-            activation: Some(activation),
-            ..self
-        }
+        Self { activation: Some(activation), ..self }
     }
 
     /// Adds a matrix after the activation.
     #[must_use]
     pub fn residual(self, residual: MatRef<'a>) -> Self {
-        Self {
-            residual: Some(residual),
-            ..self
-        }
+        Self { residual: Some(residual), ..self }
     }
 
     /// Sets how the work is tiled and shared.

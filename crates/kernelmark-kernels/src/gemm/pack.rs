@@ -21,41 +21,25 @@ impl Panels {
     #[inline(always)]
     pub(crate) fn in_place(b: View) -> Self {
         debug_assert!(b.is_row_major());
-        Self {
-            start: Source(b.at(0, 0)),
-            row_step: b.row_step,
-            col_step: 1,
-        }
+        Self { start: Source(b.at(0, 0)), row_step: b.row_step, col_step: 1 }
     }
 
     /// Contiguous panels of `depth` rows each.
     #[inline(always)]
     pub(super) fn packed<S: Simd>(start: *const f32, depth: usize) -> Self {
-        Self {
-            start: Source(start),
-            row_step: tile_cols::<S>(),
-            col_step: depth,
-        }
+        Self { start: Source(start), row_step: tile_cols::<S>(), col_step: depth }
     }
 
     /// The part from this row and column on. A panel starts at the column.
     #[inline(always)]
     pub(super) fn from(self, row: usize, col: usize) -> Self {
-        Self {
-            start: Source(self.panel(col).wrapping_add(row * self.row_step)),
-            ..self
-        }
+        Self { start: Source(self.panel(col).wrapping_add(row * self.row_step)), ..self }
     }
 
     /// The first rows and columns of packed panels, as a matrix with one row for each panel.
     pub(super) fn memory<S: Simd>(self, rows: usize, cols: usize) -> View {
         let width = tile_cols::<S>();
-        View::new(
-            self.panel(0),
-            cols.div_ceil(width),
-            rows * width,
-            self.col_step * width,
-        )
+        View::new(self.panel(0), cols.div_ceil(width), rows * width, self.col_step * width)
     }
 
     /// The first row of the panel that starts at this column.
@@ -104,10 +88,8 @@ pub(crate) unsafe fn pack<S: Simd>(s: S, b: View, to: *mut f32) -> Panels {
                             }
                         }
                         for row in rows {
-                            let (from, to) = (
-                                b.at(row, whole),
-                                to.wrapping_add(whole * b.rows + row * width),
-                            );
+                            let (from, to) =
+                                (b.at(row, whole), to.wrapping_add(whole * b.rows + row * width));
                             for_each_vector(
                                 s,
                                 b.cols - whole,

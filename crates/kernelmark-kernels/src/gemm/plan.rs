@@ -17,11 +17,7 @@ const MOST_ROWS: usize = 16 * BAND;
 /// The size, a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
 #[inline]
 pub(super) fn even_block(len: usize, most: usize, grain: usize) -> usize {
-    if len <= most {
-        len
-    } else {
-        len.div_ceil(len.div_ceil(most)).next_multiple_of(grain)
-    }
+    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(grain) }
 }
 
 /// Whether rows this far apart compete for the same sets of L1, whose ways are a page long.
@@ -68,12 +64,7 @@ impl Blocking {
         let depth = even_block(k, depth, LINE);
         // Copying a row of A costs as much as multiplying it by a few columns, and saves under one
         // part in a hundred, or several if the rows collide.
-        let is_reused = n
-            >= if rows_collide(problem.a.row_step) {
-                128
-            } else {
-                768
-            };
+        let is_reused = n >= if rows_collide(problem.a.row_step) { 128 } else { 768 };
         Self {
             depth,
             width: if n * depth <= area {
@@ -132,6 +123,14 @@ pub(super) fn prefers_broadcast_b<S: Simd>(problem: &Problem, b: View) -> bool {
 pub(super) fn prefers_shared_b(problem: &Problem, threads: usize, capacity: Capacity) -> bool {
     let [m, n, k] = problem.shape();
     threads > 1 && m > MOST_ROWS && m >= 4 * BAND * threads && k * n > capacity.l2
+}
+
+/// Whether the sum is so long beside C that adding up the threads' copies of C costs less than
+/// having several threads fetch the same operand.
+#[inline]
+pub(super) fn prefers_split_k(problem: &Problem, threads: usize, capacity: Capacity) -> bool {
+    let [m, n, k] = problem.shape();
+    threads > 1 && k / threads >= m.max(n).max(128) && m * n <= capacity.l2
 }
 
 /// The `[down, across]` grid of at most `threads` rectangles whose largest finishes soonest.

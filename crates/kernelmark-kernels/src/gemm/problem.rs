@@ -23,9 +23,7 @@ impl Rhs {
     pub(super) fn memory<S: Simd>(self, rows: Range<usize>, cols: Range<usize>) -> View {
         match self {
             Self::Plain(b) => b.block(rows, cols),
-            Self::Packed(b) => b
-                .from(rows.start, cols.start)
-                .memory::<S>(rows.len(), cols.len()),
+            Self::Packed(b) => b.from(rows.start, cols.start).memory::<S>(rows.len(), cols.len()),
         }
     }
 }
@@ -99,11 +97,7 @@ impl Problem {
     pub(super) fn terms(&self, terms: Range<usize>) -> Self {
         Self {
             beta: if terms.start == 0 { self.beta } else { 1.0 },
-            epilogue: if terms.end == self.a.cols {
-                self.epilogue
-            } else {
-                Epilogue::NONE
-            },
+            epilogue: if terms.end == self.a.cols { self.epilogue } else { Epilogue::NONE },
             b: match self.b {
                 Rhs::Plain(b) => Rhs::Plain(b.row_range(terms.clone())),
                 Rhs::Packed(b) => Rhs::Packed(b.from(terms.start, 0)),

@@ -24,7 +24,8 @@ pub struct ProfileLevel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GemmProfile {
-    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `gemv`, or `empty` if a side is zero.
+    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `split-k` or `gemv`. It is `empty` if a
+    /// side is zero.
     pub path: &'static str,
     /// How many threads had a part.
     pub threads: usize,
@@ -59,22 +60,15 @@ impl Engine {
         c: MatMut<'_>,
         options: &GemmOptions<'_>,
     ) -> Result<GemmProfile, Error> {
-        self.team.scratches().for_each(|scratch| {
-            scratch.tally = Tally {
-                is_on: true,
-                ..Tally::default()
-            }
-        });
+        self.team
+            .scratches()
+            .for_each(|scratch| scratch.tally = Tally { is_on: true, ..Tally::default() });
         let began = Instant::now();
         let path = self.gemm_by_any_path(a, b, c, options);
         let wall = began.elapsed();
 
         let (mut levels, mut threads, mut spans) = ([ProfileLevel::default(); STAGES], 0, 0);
-        for tally in self
-            .team
-            .scratches()
-            .map(|scratch| std::mem::take(&mut scratch.tally))
-        {
+        for tally in self.team.scratches().map(|scratch| std::mem::take(&mut scratch.tally)) {
             threads += usize::from(tally.spans > 0);
             spans += tally.spans;
             for (total, level) in levels.iter_mut().zip(tally.levels) {
@@ -106,10 +100,7 @@ impl ProfileLevel {
 /// The time that recording one span takes: the best of a few batches, to leave out interruptions.
 fn cost_of_a_span() -> Duration {
     const BATCH: u32 = 32;
-    let mut tally = Tally {
-        is_on: true,
-        ..Tally::default()
-    };
+    let mut tally = Tally { is_on: true, ..Tally::default() };
     let batches = (0..4).map(|_| {
         let began = Instant::now();
         for _ in 0..BATCH {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::blocked::Worker;
+
 use super::pack::{Panels, pack, packed_len};
 use super::plan::{Blocking, even_block, grid};
 use super::problem::{Problem, Rhs};
@@ -18,7 +19,7 @@ const SPARES_PER_THREAD: usize = 2;
 const LEAST_SPARE_ROWS: usize = 10 * TILE_ROWS;
 
 /// The threads that the product repays, at two FMAs a cycle.
-fn threads_for<S: Simd>(team: &Team, problem: &Problem) -> usize {
+pub(super) fn threads_for<S: Simd>(team: &Team, problem: &Problem) -> usize {
     team.threads_for(problem.flops() / (4 * S::LANES))
 }
 
@@ -34,14 +35,7 @@ fn on_grid<S: Simd>(
     let ([m, n, _], capacity) = (problem.shape(), team.capacity);
     let solve = |piece: &Problem, scratch: &mut Scratch| {
         let began = scratch.tally.begin();
-        solve(
-            &mut Worker {
-                s,
-                capacity,
-                scratch,
-            },
-            piece,
-        );
+        solve(&mut Worker { s, capacity, scratch }, piece);
         scratch.tally.end(began, Stage::Macro, 1, piece.flops());
     };
     let threads = threads_for::<S>(team, problem);
@@ -51,69 +45,49 @@ fn on_grid<S: Simd>(
     let [down, across] = grid(threads, [m, n], grain);
     let parts = down * across;
     let rectangle = |part: usize| {
-        [
-            share(m, grain[0], down, part / across),
-            share(n, grain[1], across, part % across),
-        ]
+        [share(m, grain[0], down, part / across), share(n, grain[1], across, part % across)]
     };
     // Cores are seldom equally fast. Each thread leaves the last quarter of its rectangle as spare
     // pieces for whoever is free first, if they are tall enough to repay fetching B again.
     let spare_rows = m / down / (4 * SPARES_PER_THREAD) / grain[0] * grain[0];
-    let spares = if spare_rows >= LEAST_SPARE_ROWS {
-        SPARES_PER_THREAD
-    } else {
-        0
-    };
+    let spares = if spare_rows >= LEAST_SPARE_ROWS { SPARES_PER_THREAD } else { 0 };
     let spare = |rows: Range<usize>, index: usize| {
         rows.end - (index + 1) * spare_rows..rows.end - index * spare_rows
     };
     let next_spare = AtomicUsize::new(0);
     team.run(parts, |part, scratch| {
         let [rows, cols] = rectangle(part);
-        solve(
-            &problem.rectangle(rows.start..rows.end - spares * spare_rows, cols),
-            scratch,
-        );
+        solve(&problem.rectangle(rows.start..rows.end - spares * spare_rows, cols), scratch);
         if spares > 0 {
             let claim = || Some(next_spare.fetch_add(1, Ordering::Relaxed));
             for index in std::iter::from_fn(claim).take_while(|&index| index < spares * parts) {
                 let [rows, cols] = rectangle(index % parts);
-                solve(
-                    &problem.rectangle(spare(rows, index / parts), cols),
-                    scratch,
-                );
+                solve(&problem.rectangle(spare(rows, index / parts), cols), scratch);
             }
         }
     });
+    if spares > 0 {
+        team.level_scratch(parts);
+    }
 }
 
 /// # Safety
 /// The problem is live and has no side of zero.
 pub(super) unsafe fn private_b<S: Simd>(s: S, team: &mut Team, problem: &Problem) {
     // SAFETY: the rectangles are disjoint, and start where panels do.
-    on_grid(
-        s,
-        team,
-        problem,
-        [TILE_ROWS, tile_cols::<S>()],
-        |worker, piece| unsafe { worker.multiply(piece) },
-    );
+    on_grid(s, team, problem, [TILE_ROWS, tile_cols::<S>()], |worker, piece| unsafe {
+        worker.multiply(piece)
+    });
 }
 
 /// # Safety
 /// The problem is live and has no side of zero.
 pub(super) unsafe fn broadcast_b<S: Simd>(s: S, team: &mut Team, problem: &Problem) {
-    on_grid(
-        s,
-        team,
-        problem,
-        [tile_cols::<S>(), TILE_ROWS],
-        |worker, piece| match piece.b {
-            // SAFETY: the rectangles are disjoint.
-            Rhs::Plain(b) => unsafe { worker.multiply_transposed(piece, b) },
-            Rhs::Packed(_) => unreachable!("packed weights are refused any strategy but `Auto`"),
-        },
-    );
+    on_grid(s, team, problem, [tile_cols::<S>(), TILE_ROWS], |worker, piece| match piece.b {
+        // SAFETY: the rectangles are disjoint.
+        Rhs::Plain(b) => unsafe { worker.multiply_transposed(piece, b) },
+        Rhs::Packed(_) => unreachable!("packed weights are refused any strategy but `Auto`"),
+    });
 }
 
 /// Packs a slab of B that stays in L3, multiplies by it, and moves on to the next.
@@ -142,13 +116,9 @@ pub(super) unsafe fn shared_b<S: Simd>(s: S, team: &mut Team, problem: &Problem,
             slab.b = Rhs::Packed(Panels::packed::<S>(packed.at(0), b.rows));
             // One grain across makes every thread take rows, and read all the panels.
             // SAFETY: the slab is part of a live problem, and its panels are complete.
-            on_grid(
-                s,
-                team,
-                &slab,
-                [TILE_ROWS, b.cols],
-                |worker, piece| unsafe { worker.multiply(piece) },
-            );
+            on_grid(s, team, &slab, [TILE_ROWS, b.cols], |worker, piece| unsafe {
+                worker.multiply(piece)
+            });
         }
     }
 }

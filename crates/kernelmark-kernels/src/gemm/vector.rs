@@ -14,11 +14,7 @@ use crate::team::{Team, blocks, share};
 /// The problem is live, `b` is its right-hand operand, m or n is 1, and no side is zero.
 pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem, b: View) {
     let &Problem { a, c, .. } = problem;
-    let (x, matrix) = if c.rows == 1 {
-        (a, b)
-    } else {
-        (b.transposed(), a.transposed())
-    };
+    let (x, matrix) = if c.rows == 1 { (a, b) } else { (b.transposed(), a.transposed()) };
     let [terms, outputs] = [matrix.rows, matrix.cols];
     // A lone column counts as row-major too, but is better read as one long row.
     let by_rows = !matrix.transposed().is_row_major() || (matrix.is_row_major() && outputs > 1);
@@ -26,10 +22,8 @@ pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem,
     // Whole rows make longer runs of memory than parts of rows do, which is worth adding up the
     // threads' sums afterwards if each has many rows.
     let splits_terms = by_rows && threads > 1 && terms >= 128 * threads * threads;
-    let (gathered, stride) = (
-        if x.is_row_major() { 0 } else { terms },
-        outputs.next_multiple_of(LINE),
-    );
+    let (gathered, stride) =
+        (if x.is_row_major() { 0 } else { terms }, outputs.next_multiple_of(LINE));
     let partial_len = if splits_terms { threads * stride } else { 0 };
     let partials = Sink(team.shared.reserve(partial_len + gathered));
     let x = Source(if gathered == 0 {
@@ -42,12 +36,7 @@ pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem,
         partials.at(partial_len)
     });
 
-    let product = Product {
-        x,
-        matrix,
-        by_rows,
-        l2: team.capacity.l2,
-    };
+    let product = Product { x, matrix, by_rows, l2: team.capacity.l2 };
 
     // SAFETY: each thread has its own partial sums, or its own outputs.
     unsafe {
@@ -131,9 +120,7 @@ impl Product {
         }
         // GEMV has no blocks or tiles, so its one loop stands for every level.
         for stage in [Stage::Micro, Stage::Middle, Stage::Macro] {
-            scratch
-                .tally
-                .end(began, stage, 1, 2 * matrix.rows * matrix.cols);
+            scratch.tally.end(began, stage, 1, 2 * matrix.rows * matrix.cols);
         }
     }
 }
@@ -142,27 +129,14 @@ impl Product {
 #[inline]
 unsafe fn finish<S: Simd>(s: S, problem: &Problem, outputs: Range<usize>, sums: *const f32) {
     let (len, is_row) = (outputs.len(), problem.c.rows == 1);
-    let Problem {
-        c,
-        alpha,
-        beta,
-        epilogue,
-        ..
-    } = if is_row {
-        problem.rectangle(0..1, outputs)
-    } else {
-        problem.rectangle(outputs, 0..1)
-    };
+    let Problem { c, alpha, beta, epilogue, .. } =
+        if is_row { problem.rectangle(0..1, outputs) } else { problem.rectangle(outputs, 0..1) };
     let (y, step) = (c.at(0, 0), if is_row { 1 } else { c.row_step });
     // SAFETY: `sums` and `c` both have `len` floats.
     unsafe {
         if step > 1 || beta != 0.0 {
             for i in 0..len {
-                let kept = if beta == 0.0 {
-                    0.0
-                } else {
-                    beta * *y.add(i * step)
-                };
+                let kept = if beta == 0.0 { 0.0 } else { beta * *y.add(i * step) };
                 *y.add(i * step) = alpha * *sums.add(i) + kept;
             }
         } else if alpha != 1.0 || sums != y {

@@ -35,12 +35,7 @@ impl PackedWeights {
             // SAFETY: `b` is borrowed, and the buffer has the length that packing needs.
             unsafe { pack(s, b.view, panels.reserve(packed_len::<S>(rows, cols))) };
         }
-        Self {
-            panels,
-            rows,
-            cols,
-            isa,
-        }
+        Self { panels, rows, cols, isa }
     }
 
     fn operand<S: Simd>(&self, _: S) -> Rhs {
@@ -50,11 +45,7 @@ impl PackedWeights {
 
 impl fmt::Debug for PackedWeights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "PackedWeights({}×{}, {})",
-            self.rows, self.cols, self.isa
-        )
+        write!(f, "PackedWeights({}×{}, {})", self.rows, self.cols, self.isa)
     }
 }
 
@@ -80,16 +71,12 @@ impl Engine {
             return Err(Error::PackedFor(b.isa));
         }
         if options.strategy != Strategy::Auto {
-            return Err(Error::InvalidShape(
-                "packed weights take only the strategy `Auto`",
-            ));
+            return Err(Error::InvalidShape("packed weights take only the strategy `Auto`"));
         }
         let operand = with_simd!(self.token, |s| b.operand(s));
         let problem = Problem::new(a, operand, [b.rows, b.cols], &c, options)?;
         // SAFETY: the operands are borrowed for this call, and `c` exclusively.
-        with_simd!(self.token, |s| unsafe {
-            solve(s, &mut self.team, &problem, Strategy::Auto)
-        });
+        with_simd!(self.token, |s| unsafe { solve(s, &mut self.team, &problem, Strategy::Auto) });
         Ok(())
     }
 }

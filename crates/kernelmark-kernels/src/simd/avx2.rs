@@ -140,17 +140,12 @@ impl Simd for Avx2 {
         unsafe {
             let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
             let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-            let halves = _mm256_add_ps(
-                _mm256_shuffle_ps::<0x44>(ab, cd),
-                _mm256_shuffle_ps::<0xEE>(ab, cd),
-            );
+            let halves =
+                _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xEE>(ab, cd));
             let mut sums = [0.0; 4];
             _mm_storeu_ps(
                 sums.as_mut_ptr(),
-                _mm_add_ps(
-                    _mm256_castps256_ps128(halves),
-                    _mm256_extractf128_ps::<1>(halves),
-                ),
+                _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves)),
             );
             sums
         }
@@ -218,14 +213,8 @@ impl Simd for Avx2 {
                 let to = to.add(column * to_stride);
                 self.store(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
                 self.store(to.add(to_stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
-                self.store(
-                    to.add(2 * to_stride),
-                    _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
-                );
-                self.store(
-                    to.add(3 * to_stride),
-                    _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
-                );
+                self.store(to.add(2 * to_stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+                self.store(to.add(3 * to_stride), _mm256_shuffle_ps::<0xEE>(ab_high, cd_high));
             }
         }
     }

@@ -10,9 +10,7 @@ pub(crate) struct Avx512(Avx2);
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
-        Avx2::detect()
-            .filter(|_| is_x86_feature_detected!("avx512f"))
-            .map(Self)
+        Avx2::detect().filter(|_| is_x86_feature_detected!("avx512f")).map(Self)
     }
 }
 

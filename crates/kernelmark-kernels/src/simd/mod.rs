@@ -60,12 +60,7 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// The sums of four vectors, sharing the shuffles where that is cheaper.
     #[inline(always)]
     fn reduce_add4(self, [a, b, c, d]: [Self::V; 4]) -> [f32; 4] {
-        [
-            self.reduce_add(a),
-            self.reduce_add(b),
-            self.reduce_add(c),
-            self.reduce_add(d),
-        ]
+        [self.reduce_add(a), self.reduce_add(b), self.reduce_add(c), self.reduce_add(d)]
     }
 
     /// # Safety
@@ -117,11 +112,7 @@ pub(crate) trait Simd: Copy + Send + Sync {
     unsafe fn load_first(self, from: *const f32, count: usize) -> Self::V {
         // SAFETY: either branch reads `count` floats.
         unsafe {
-            if count == Self::LANES {
-                self.load(from)
-            } else {
-                self.load_masked(from, count)
-            }
+            if count == Self::LANES { self.load(from) } else { self.load_masked(from, count) }
         }
     }
 
@@ -133,22 +124,14 @@ pub(crate) trait Simd: Copy + Send + Sync {
     unsafe fn store_first(self, to: *mut f32, count: usize, a: Self::V) {
         // SAFETY: either branch writes `count` floats.
         unsafe {
-            if count == Self::LANES {
-                self.store(to, a)
-            } else {
-                self.store_masked(to, count, a)
-            }
+            if count == Self::LANES { self.store(to, a) } else { self.store_masked(to, count, a) }
         }
     }
 
     /// `a` with the lanes from `count` on replaced by `rest`; free where `count` is `LANES`.
     #[inline(always)]
     fn pad(self, a: Self::V, count: usize, rest: f32) -> Self::V {
-        if count == Self::LANES {
-            a
-        } else {
-            self.keep_first(a, count, self.splat(rest))
-        }
+        if count == Self::LANES { a } else { self.keep_first(a, count, self.splat(rest)) }
     }
 }
 

@@ -122,10 +122,7 @@ impl Simd for Neon {
         // SAFETY: `self` proves NEON.
         unsafe {
             let mut sums = [0.0; 4];
-            vst1q_f32(
-                sums.as_mut_ptr(),
-                vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)),
-            );
+            vst1q_f32(sums.as_mut_ptr(), vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
             sums
         }
     }
@@ -150,10 +147,7 @@ impl Simd for Neon {
                 0 => self.zero(),
                 1 => vld1q_lane_f32::<0>(from, self.zero()),
                 2 => vcombine_f32(vld1_f32(from), vdup_n_f32(0.0)),
-                3 => vcombine_f32(
-                    vld1_f32(from),
-                    vld1_lane_f32::<0>(from.add(2), vdup_n_f32(0.0)),
-                ),
+                3 => vcombine_f32(vld1_f32(from), vld1_lane_f32::<0>(from.add(2), vdup_n_f32(0.0))),
                 _ => vld1q_f32(from),
             }
         }
@@ -185,10 +179,8 @@ impl Simd for Neon {
         // SAFETY: the caller vouches for both squares.
         unsafe {
             let even = vzipq_f32(self.load(from), self.load(from.add(2 * from_stride)));
-            let odd = vzipq_f32(
-                self.load(from.add(from_stride)),
-                self.load(from.add(3 * from_stride)),
-            );
+            let odd =
+                vzipq_f32(self.load(from.add(from_stride)), self.load(from.add(3 * from_stride)));
             self.store(to, vzip1q_f32(even.0, odd.0));
             self.store(to.add(to_stride), vzip2q_f32(even.0, odd.0));
             self.store(to.add(2 * to_stride), vzip1q_f32(even.1, odd.1));

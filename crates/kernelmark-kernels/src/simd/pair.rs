@@ -47,18 +47,12 @@ impl<S: Simd> Simd for Pair<S> {
 
     #[inline(always)]
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V {
-        [
-            self.0.mul_add(a[0], b[0], c[0]),
-            self.0.mul_add(a[1], b[1], c[1]),
-        ]
+        [self.0.mul_add(a[0], b[0], c[0]), self.0.mul_add(a[1], b[1], c[1])]
     }
 
     #[inline(always)]
     fn neg_mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V {
-        [
-            self.0.neg_mul_add(a[0], b[0], c[0]),
-            self.0.neg_mul_add(a[1], b[1], c[1]),
-        ]
+        [self.0.neg_mul_add(a[0], b[0], c[0]), self.0.neg_mul_add(a[1], b[1], c[1])]
     }
 
     #[inline(always)]
@@ -78,18 +72,14 @@ impl<S: Simd> Simd for Pair<S> {
 
     #[inline(always)]
     fn shift_to_exponent(self, a: Self::V) -> Self::V {
-        [
-            self.0.shift_to_exponent(a[0]),
-            self.0.shift_to_exponent(a[1]),
-        ]
+        [self.0.shift_to_exponent(a[0]), self.0.shift_to_exponent(a[1])]
     }
 
     #[inline(always)]
     fn keep_first(self, a: Self::V, count: usize, rest: Self::V) -> Self::V {
         [
             self.0.keep_first(a[0], count.min(S::LANES), rest[0]),
-            self.0
-                .keep_first(a[1], count.saturating_sub(S::LANES), rest[1]),
+            self.0.keep_first(a[1], count.saturating_sub(S::LANES), rest[1]),
         ]
     }
 
@@ -123,10 +113,7 @@ impl<S: Simd> Simd for Pair<S> {
         // SAFETY: only the first `count` floats are read.
         unsafe {
             if count > S::LANES {
-                [
-                    self.0.load(from),
-                    self.0.load_masked(from.add(S::LANES), count - S::LANES),
-                ]
+                [self.0.load(from), self.0.load_masked(from.add(S::LANES), count - S::LANES)]
             } else {
                 [self.0.load_masked(from, count), self.0.zero()]
             }

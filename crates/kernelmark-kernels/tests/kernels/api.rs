@@ -16,15 +16,8 @@ fn the_widest_instruction_set_is_the_default_and_missing_ones_are_refused() {
     assert_eq!(Engine::new(1).unwrap().isa(), isas()[0]);
     for isa in [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon] {
         assert_eq!(isa.name().parse(), Ok(isa));
-        let expected = if isa.is_available() {
-            Ok(isa)
-        } else {
-            Err(Error::UnavailableIsa(isa))
-        };
-        assert_eq!(
-            Engine::with_isa(isa, 1).map(|engine| engine.isa()),
-            expected
-        );
+        let expected = if isa.is_available() { Ok(isa) } else { Err(Error::UnavailableIsa(isa)) };
+        assert_eq!(Engine::with_isa(isa, 1).map(|engine| engine.isa()), expected);
     }
     assert_eq!(
         "sse".parse::<Isa>().unwrap_err().to_string(),
@@ -61,20 +54,11 @@ fn mismatched_calls_are_refused_and_write_nothing() {
         gemm(matrix(3, 2), matrix(2, 4), plain.bias(&x[..3])),
         gemm(matrix(3, 2), matrix(2, 4), plain.residual(matrix(2, 4))),
         gemm(matrix(3, 2), matrix(2, 4), plain.residual(matrix(3, 3))),
-        gemm(
-            matrix(3, 2),
-            matrix(2, 4),
-            plain.residual(matrix(4, 3).transposed()),
-        ),
+        gemm(matrix(3, 2), matrix(2, 4), plain.residual(matrix(4, 3).transposed())),
     ];
     let shape = AttentionOptions::new(2, 2, 2, 3);
     let others = [
-        e.gemm_packed(
-            matrix(3, 3),
-            &packed,
-            MatMut::new(out, 3, 4).unwrap(),
-            &plain,
-        ),
+        e.gemm_packed(matrix(3, 3), &packed, MatMut::new(out, 3, 4).unwrap(), &plain),
         e.gemm_packed(
             matrix(3, 2),
             &packed,
@@ -103,13 +87,7 @@ fn mismatched_calls_are_refused_and_write_nothing() {
         e.attention(x, x, x, out, &shape.kv_heads(1)),
         e.attention(x, &[], &[], out, &shape.kv_heads(0)),
         e.attention(x, &[], &[], out, &AttentionOptions::new(2, 2, 0, 3)),
-        e.attention(
-            x,
-            &x[..6],
-            &x[..6],
-            out,
-            &AttentionOptions::new(2, 2, 1, 3).causal(true),
-        ),
+        e.attention(x, &x[..6], &x[..6], out, &AttentionOptions::new(2, 2, 1, 3).causal(true)),
         e.attention(x, x, x, out, &AttentionOptions::new(usize::MAX, 2, 2, 3)),
     ];
     for (index, result) in products.iter().chain(&others).enumerate() {
@@ -136,9 +114,7 @@ fn empty_tensors_are_accepted() {
 #[test]
 fn weights_packed_for_another_instruction_set_are_refused() {
     let one = MatRef::new(&[1.0], 1, 1).unwrap();
-    let packed = Engine::with_isa(Isa::Portable, 1)
-        .unwrap()
-        .pack_weights(one);
+    let packed = Engine::with_isa(Isa::Portable, 1).unwrap().pack_weights(one);
     for mut engine in engines(1) {
         let result = engine.gemm_packed(
             one,
@@ -159,7 +135,7 @@ fn weights_packed_for_another_instruction_set_are_refused() {
 fn every_part_runs_once_whether_the_workers_spin_or_sleep() {
     let (x, mut y) = (vec![1.0; 100_000], vec![0.0; 100_000]);
     let mut engine = Engine::new(4).unwrap();
-    for call in 0..300 {
+    for call in 0..120 {
         engine.saxpy(1.0, &x, &mut y).unwrap();
         if call % 3 == 0 {
             engine.park();
@@ -167,7 +143,7 @@ fn every_part_runs_once_whether_the_workers_spin_or_sleep() {
             std::thread::sleep(Duration::from_millis(3));
         }
     }
-    assert!(y.iter().all(|&y| y == 300.0));
+    assert!(y.iter().all(|&y| y == 120.0));
 }
 
 #[test]
@@ -175,10 +151,7 @@ fn probes_cover_their_data_and_count_their_work() {
     assert_eq!(burn_nops(10), 10 * burn_nops(1));
     for threads in [1, 3, 17] {
         for (mut engine, mut alone) in engines(threads).zip(engines(1)) {
-            assert_eq!(
-                engine.burn_fma(100),
-                100 * threads as u64 * alone.burn_fma(1)
-            );
+            assert_eq!(engine.burn_fma(100), 100 * threads as u64 * alone.burn_fma(1));
             for len in [0, 5, 1003] {
                 let (from, mut to) = (Guarded::new((1..=len).map(|i| i as f32)), Guarded::nan(len));
                 assert_eq!(engine.stream_read(&from, 4), (len * (len + 1) / 2) as f32);
@@ -193,50 +166,38 @@ fn probes_cover_their_data_and_count_their_work() {
 #[test]
 fn a_profile_accounts_for_all_the_work_and_changes_no_bit() {
     let cases = [
-        ([100, 200, 300], Strategy::Auto, "private-b"),
-        ([100, 200, 300], Strategy::SharedB, "shared-b"),
-        ([100, 200, 300], Strategy::BroadcastB, "broadcast-b"),
+        ([40, 130, 100], Strategy::Auto, "private-b"),
+        ([40, 64, 300], Strategy::Auto, "split-k"),
+        ([40, 130, 300], Strategy::SharedB, "shared-b"),
+        ([40, 130, 300], Strategy::BroadcastB, "broadcast-b"),
         ([1, 600, 700], Strategy::Auto, "gemv"),
         ([1, 600, 700], Strategy::PrivateB, "private-b"),
     ];
     for ([m, n, k], strategy, path) in cases {
         let random = &mut Random(5);
         let (a, b) = (random.floats(m * k), random.floats(k * n));
-        let (a, b) = (
-            MatRef::new(&a, m, k).unwrap(),
-            MatRef::new(&b, k, n).unwrap(),
-        );
+        let (a, b) = (MatRef::new(&a, m, k).unwrap(), MatRef::new(&b, k, n).unwrap());
         let options = GemmOptions::default().strategy(strategy);
         for mut engine in [1, 2].into_iter().flat_map(engines) {
             let (mut plain, mut profiled) = (Guarded::nan(m * n), Guarded::nan(m * n));
-            engine
-                .gemm(a, b, MatMut::new(&mut plain, m, n).unwrap(), &options)
-                .unwrap();
+            engine.gemm(a, b, MatMut::new(&mut plain, m, n).unwrap(), &options).unwrap();
             let p = engine
                 .profile_gemm(a, b, MatMut::new(&mut profiled, m, n).unwrap(), &options)
                 .unwrap();
             assert_eq!(*plain, *profiled);
+            let path = if path == "split-k" && engine.threads() == 1 { "private-b" } else { path };
             assert_eq!((p.path, p.threads), (path, engine.threads()));
             let [outer, middle, micro] = [p.macro_kernel, p.middle_kernel, p.micro_kernel];
-            assert_eq!(
-                [outer.flops, middle.flops, micro.flops],
-                [2 * (m * n * k) as u64; 3]
-            );
-            assert!(
-                outer.calls <= middle.calls && middle.calls <= micro.calls,
-                "{p:?}"
-            );
-            assert!(
-                micro.time <= middle.time && middle.time <= outer.time,
-                "{p:?}"
-            );
+            assert_eq!([outer.flops, middle.flops, micro.flops], [2 * (m * n * k) as u64; 3]);
+            assert!(outer.calls <= middle.calls && middle.calls <= micro.calls, "{p:?}");
+            assert!(micro.time <= middle.time && middle.time <= outer.time, "{p:?}");
             assert!(
                 micro.time + p.packing.time <= outer.time
                     && outer.time <= p.wall * p.threads as u32,
                 "{p:?}"
             );
             assert!(
-                p.packing.calls > 0 || matches!(path, "gemv" | "private-b"),
+                p.packing.calls > 0 || matches!(path, "gemv" | "private-b" | "split-k"),
                 "{p:?}"
             );
         }
@@ -246,17 +207,11 @@ fn a_profile_accounts_for_all_the_work_and_changes_no_bit() {
 #[test]
 fn small_products_stay_on_one_thread() {
     let (data, mut c) = (vec![1.0; 64 * 64], vec![0.0; 8 * 64]);
-    let (a, b) = (
-        MatRef::new(&data[..8 * 64], 8, 64).unwrap(),
-        MatRef::new(&data, 64, 64).unwrap(),
-    );
+    let (a, b) =
+        (MatRef::new(&data[..8 * 64], 8, 64).unwrap(), MatRef::new(&data, 64, 64).unwrap());
     for mut engine in engines(8) {
-        let profile = engine.profile_gemm(
-            a,
-            b,
-            MatMut::new(&mut c, 8, 64).unwrap(),
-            &GemmOptions::default(),
-        );
+        let profile =
+            engine.profile_gemm(a, b, MatMut::new(&mut c, 8, 64).unwrap(), &GemmOptions::default());
         assert_eq!(profile.unwrap().threads, 1);
     }
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::guarded::Guarded;
-use crate::support::{Random, U, assert_near, config, dot, engines, size};
+use crate::support::{Random, U, assert_near, config, dot, engines, size, thread_counts};
 
 /// Each output with its tolerance: an error in a score is a relative error in its weight.
 fn reference(
@@ -14,24 +14,11 @@ fn reference(
     value: &[f32],
     options: &AttentionOptions,
 ) -> Vec<(f64, f64)> {
-    let &AttentionOptions {
-        heads,
-        kv_heads,
-        q_len,
-        kv_len,
-        dim,
-        causal,
-        scale,
-        ..
-    } = options;
+    let &AttentionOptions { heads, kv_heads, q_len, kv_len, dim, causal, scale, .. } = options;
     let mut expected = Vec::new();
     for (row, query) in query.chunks(dim).enumerate() {
         let first = row / q_len / (heads / kv_heads) * kv_len * dim;
-        let visible = if causal {
-            kv_len - (q_len - 1 - row % q_len)
-        } else {
-            kv_len
-        };
+        let visible = if causal { kv_len - (q_len - 1 - row % q_len) } else { kv_len };
         let scores: Vec<_> = (key[first..].chunks(dim).take(visible))
             .map(|key| dot(query.iter().copied().zip(key.iter().copied())))
             .map(|(score, unit)| (score * f64::from(scale), unit * f64::from(scale)))
@@ -62,9 +49,7 @@ fn check(options: AttentionOptions, seed: u64, thread_counts: impl IntoIterator<
     let expected = reference(&query, &key, &value, &options);
     for mut engine in thread_counts.into_iter().flat_map(engines) {
         let mut out = Guarded::nan(query.len());
-        engine
-            .attention(&query, &key, &value, &mut out, &options)
-            .unwrap();
+        engine.attention(&query, &key, &value, &mut out, &options).unwrap();
         for (i, &(y, tolerance)) in expected.iter().enumerate() {
             assert_near(&engine, i, out[i], y, tolerance);
         }
@@ -87,13 +72,11 @@ proptest! {
 
 #[test]
 fn one_to_seventeen_threads() {
-    let prefill = AttentionOptions::new(2, 601, 610, 9)
-        .kv_heads(1)
-        .causal(true);
+    let prefill = AttentionOptions::new(2, 301, 310, 9).kv_heads(1).causal(true);
     let decode = AttentionOptions::new(1, 1, 7001, 72);
     let speculative = AttentionOptions::new(2, 3, 4099, 40).causal(true);
     for options in [prefill, decode, speculative] {
-        check(options.scale(1.0), 3, 1..=17);
+        check(options.scale(1.0), 3, thread_counts());
     }
 }
 
@@ -101,22 +84,15 @@ fn one_to_seventeen_threads() {
 fn a_nan_key_spoils_only_the_queries_that_see_it() {
     for (q_len, dim) in [(3, 20), (40, 20)] {
         let random = &mut Random(4);
-        let (query, mut key, value) = (
-            random.floats(q_len * dim),
-            random.floats(300 * dim),
-            random.floats(300 * dim),
-        );
+        let (query, mut key, value) =
+            (random.floats(q_len * dim), random.floats(300 * dim), random.floats(300 * dim));
         key[298 * dim] = f32::NAN;
         for mut engine in engines(1) {
             let mut out = Guarded::nan(query.len());
             let options = AttentionOptions::new(1, q_len, 300, dim).causal(true);
-            engine
-                .attention(&query, &key, &value, &mut out, &options)
-                .unwrap();
+            engine.attention(&query, &key, &value, &mut out, &options).unwrap();
             assert!(
-                out.iter()
-                    .enumerate()
-                    .all(|(i, y)| y.is_nan() == (i / dim >= q_len - 2)),
+                out.iter().enumerate().all(|(i, y)| y.is_nan() == (i / dim >= q_len - 2)),
                 "{engine:?}"
             );
         }

@@ -4,7 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::guarded::Guarded;
-use crate::support::{ACTIVATIONS, Random, U, activate, assert_near, config, engines, size};
+use crate::support::{
+    ACTIVATIONS, Random, U, activate, assert_near, config, engines, size, thread_counts,
+};
 
 fn check_arithmetic(rows: usize, cols: usize, threads: usize, seed: u64) {
     let (random, len) = (&mut Random(seed), rows * cols);
@@ -19,10 +21,7 @@ fn check_arithmetic(rows: usize, cols: usize, threads: usize, seed: u64) {
         assert!((0..len).all(|i| out[i] == 0.3 * a[i]), "{engine:?}");
         // Doubling is exact, so fused and unfused multiply-adds agree.
         engine.saxpy(-2.0, &a, &mut out).unwrap();
-        assert!(
-            (0..len).all(|i| out[i] == 0.3 * a[i] - 2.0 * a[i]),
-            "{engine:?}"
-        );
+        assert!((0..len).all(|i| out[i] == 0.3 * a[i] - 2.0 * a[i]), "{engine:?}");
     }
 }
 
@@ -56,7 +55,7 @@ proptest! {
 
 #[test]
 fn one_to_seventeen_threads() {
-    for threads in 1..=17 {
+    for threads in thread_counts() {
         check_arithmetic(311, 1009, threads, 1);
     }
 }
@@ -74,11 +73,7 @@ fn activations_at_nan_and_the_infinities() {
                 )
                 .unwrap();
             assert!(out[0].is_nan(), "{engine:?}, {activation:?}");
-            assert_eq!(
-                out[1..],
-                [f32::INFINITY, 0.0, 0.0],
-                "{engine:?}, {activation:?}"
-            );
+            assert_eq!(out[1..], [f32::INFINITY, 0.0, 0.0], "{engine:?}, {activation:?}");
         }
     }
 }

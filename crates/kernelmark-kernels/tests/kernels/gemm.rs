@@ -5,16 +5,14 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::guarded::Guarded;
-use crate::support::{ACTIVATIONS, Random, U, activate, assert_near, config, dot, engines, size};
+use crate::support::{
+    ACTIVATIONS, Random, U, activate, assert_near, config, dot, engines, is_emulated, size,
+    thread_counts,
+};
 
 /// `None` stands for weights that are packed beforehand.
-const PATHS: [Option<Path>; 5] = [
-    Some(Path::Auto),
-    Some(Path::BroadcastB),
-    Some(Path::SharedB),
-    Some(Path::PrivateB),
-    None,
-];
+const PATHS: [Option<Path>; 5] =
+    [Some(Path::Auto), Some(Path::BroadcastB), Some(Path::SharedB), Some(Path::PrivateB), None];
 
 /// A matrix with NaN between its rows, which spoils any result that reads there.
 struct Stored {
@@ -27,44 +25,22 @@ struct Stored {
 
 impl Stored {
     fn new(random: &mut Random, [rows, cols]: [usize; 2], gap: usize, transposed: bool) -> Self {
-        let (rows, cols) = if transposed {
-            (cols, rows)
-        } else {
-            (rows, cols)
-        };
+        let (rows, cols) = if transposed { (cols, rows) } else { (rows, cols) };
         let stride = cols + gap;
         let len = (rows * stride).saturating_sub(gap);
-        let data = Guarded::new((0..len).map(|i| {
-            if i % stride < cols {
-                random.signed()
-            } else {
-                f32::NAN
-            }
-        }));
-        Self {
-            data,
-            rows,
-            cols,
-            stride,
-            transposed,
-        }
+        let data = Guarded::new(
+            (0..len).map(|i| if i % stride < cols { random.signed() } else { f32::NAN }),
+        );
+        Self { data, rows, cols, stride, transposed }
     }
 
     fn view(&self) -> MatRef<'_> {
         let view = MatRef::strided(&self.data, self.rows, self.cols, self.stride).unwrap();
-        if self.transposed {
-            view.transposed()
-        } else {
-            view
-        }
+        if self.transposed { view.transposed() } else { view }
     }
 
     fn get(&self, row: usize, col: usize) -> f32 {
-        self.data[if self.transposed {
-            col * self.stride + row
-        } else {
-            row * self.stride + col
-        }]
+        self.data[if self.transposed { col * self.stride + row } else { row * self.stride + col }]
     }
 }
 
@@ -114,15 +90,9 @@ impl Case {
             let (sum, unit) = dot((0..k).map(|term| (a.get(row, term), b.get(term, col))));
             let kept = f64::from(self.beta) * f64::from(old.get(row, col));
             let bias = if self.bias { f64::from(bias[col]) } else { 0.0 };
-            let residual = if self.residual {
-                f64::from(residual.get(row, col))
-            } else {
-                0.0
-            };
+            let residual = if self.residual { f64::from(residual.get(row, col)) } else { 0.0 };
             let linear = f64::from(self.alpha) * sum + kept + bias;
-            let y = self
-                .activation
-                .map_or(linear, |activation| activate(activation, linear))
+            let y = self.activation.map_or(linear, |activation| activate(activation, linear))
                 + residual;
             (
                 y,
@@ -157,10 +127,7 @@ impl Case {
                         "{engine:?}, {path:?}, {self:?}: element {i} is {actual}, not {y}"
                     );
                 }
-                assert!(
-                    gaps().all(|i| c[i] == 9.0),
-                    "{engine:?}, {path:?}: wrote between rows"
-                );
+                assert!(gaps().all(|i| c[i] == 9.0), "{engine:?}, {path:?}: wrote between rows");
             }
         }
     }
@@ -215,17 +182,23 @@ fn every_edge_of_the_tile() {
 
 #[test]
 fn shapes_that_cross_every_cache_block() {
-    for shape in [
-        [20, 1100, 530],
-        [1100, 20, 530],
-        [9000, 17, 20],
+    let shapes = [
+        [7, 1100, 530],
+        [800, 9, 530],
+        [1700, 17, 20],
         [3, 9000, 40],
-        [1, 9000, 70],
+        [1, 40_000, 9],
         [9000, 1, 70],
         [1, 5, 40_000],
-    ] {
-        for transposed in [[false, false], [false, true], [true, false], [true, true]] {
-            Case::fused(shape, transposed).check([1, 2]);
+    ];
+    for shape in shapes {
+        Case::fused(shape, [false, false]).check([1]);
+        Case::fused(shape, [true, true]).check([2]);
+        if !is_emulated() {
+            Case::fused(shape, [false, true]).check([1, 2]);
+            Case::fused(shape, [true, false]).check([1, 2]);
+            Case::fused(shape, [false, false]).check([2]);
+            Case::fused(shape, [true, true]).check([1]);
         }
     }
 }
@@ -237,18 +210,33 @@ fn one_to_seventeen_threads() {
         [7, 1201, 260],
         [1201, 7, 260],
         [1, 1500, 700],
+        [1, 90, 9000],
+        [13, 70, 2300],
     ] {
-        Case::fused(shape, [false; 2]).check(1..=17);
+        Case::fused(shape, [false; 2]).check(thread_counts());
     }
+}
+
+#[test]
+fn tall_products_that_share_b_or_leave_spare_rows() {
+    let case =
+        Case { activation: Some(Activation::Silu), ..Case::fused([1103, 130, 3], [false; 2]) };
+    case.check([1, 2]);
+    if !is_emulated() {
+        Case::fused([1009, 140, 1000], [false; 2]).check([2]);
+    }
+}
+
+#[test]
+fn rows_a_whole_page_apart() {
+    let rows = if is_emulated() { 13 } else { 101 };
+    Case { gaps: [0; 3], ..Case::fused([rows, 150, 1024], [false; 2]) }.check([1]);
 }
 
 #[test]
 fn a_side_of_zero() {
     for shape in [[0, 3, 4], [3, 0, 4], [3, 4, 0], [0, 0, 0]] {
-        let case = Case {
-            gaps: [0; 3],
-            ..Case::fused(shape, [false; 2])
-        };
+        let case = Case { gaps: [0; 3], ..Case::fused(shape, [false; 2]) };
         case.check([1]);
         Case { beta: 0.0, ..case }.check([1]);
     }

@@ -22,11 +22,7 @@ impl Guarded {
             first.copy_from(padded.as_ptr(), padded.len());
             first.add(CANARIES)
         };
-        Self {
-            start,
-            len: padded.len() - CANARIES,
-            _pages: pages,
-        }
+        Self { start, len: padded.len() - CANARIES, _pages: pages }
     }
 
     /// An output, in which an element that is never written stands out.
@@ -72,10 +68,8 @@ impl Pages {
         unsafe {
             let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let usable = (floats * size_of::<f32>()).next_multiple_of(page);
-            let (access, kind) = (
-                libc::PROT_READ | libc::PROT_WRITE,
-                libc::MAP_PRIVATE | libc::MAP_ANON,
-            );
+            let (access, kind) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
             let base = libc::mmap(std::ptr::null_mut(), usable + page, access, kind, -1, 0);
             assert_ne!(base, libc::MAP_FAILED);
             let end = base.byte_add(usable);

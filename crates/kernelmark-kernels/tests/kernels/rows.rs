@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::guarded::Guarded;
-use crate::support::{Random, U, assert_near, config, engines, size};
+use crate::support::{Random, U, assert_near, config, engines, size, thread_counts};
 
 const EPS: f32 = 1e-5;
 
@@ -29,16 +29,9 @@ fn check_softmax(x: &[f32], cols: usize, threads: usize) {
 }
 
 fn check_norms(random: &mut Random, x: &[f32], cols: usize, threads: usize) {
-    let (gamma, beta, residual) = (
-        random.floats(cols),
-        random.floats(cols),
-        random.floats(x.len()),
-    );
-    let added: Vec<f32> = x
-        .iter()
-        .zip(&*residual)
-        .map(|(x, residual)| x + residual)
-        .collect();
+    let (gamma, beta, residual) =
+        (random.floats(cols), random.floats(cols), random.floats(x.len()));
+    let added: Vec<f32> = x.iter().zip(&*residual).map(|(x, residual)| x + residual).collect();
     for mut engine in engines(threads) {
         for (centred, fused) in [(false, false), (false, true), (true, false), (true, true)] {
             let (mut sum, mut out) = (Guarded::nan(x.len()), Guarded::nan(x.len()));
@@ -52,21 +45,11 @@ fn check_norms(random: &mut Random, x: &[f32], cols: usize, threads: usize) {
             }
             .unwrap();
             assert!(!fused || *sum == added);
-            for (row, out) in (if fused { &added } else { x })
-                .chunks(cols)
-                .zip(out.chunks(cols))
-            {
+            for (row, out) in (if fused { &added } else { x }).chunks(cols).zip(out.chunks(cols)) {
                 let n = cols as f64;
-                let mean = if centred {
-                    row.iter().map(|&x| f64::from(x)).sum::<f64>() / n
-                } else {
-                    0.0
-                };
-                let variance = row
-                    .iter()
-                    .map(|&x| (f64::from(x) - mean).powi(2))
-                    .sum::<f64>()
-                    / n;
+                let mean =
+                    if centred { row.iter().map(|&x| f64::from(x)).sum::<f64>() / n } else { 0.0 };
+                let variance = row.iter().map(|&x| (f64::from(x) - mean).powi(2)).sum::<f64>() / n;
                 let sigma = (variance + f64::from(EPS)).sqrt();
                 for i in 0..cols {
                     let (z, gamma) = ((f64::from(row[i]) - mean) / sigma, f64::from(gamma[i]));
@@ -112,7 +95,7 @@ proptest! {
 fn one_to_seventeen_threads() {
     let random = &mut Random(1);
     let x = random.floats(19 * 11_003);
-    for threads in 1..=17 {
+    for threads in thread_counts() {
         check_softmax(&x, 11_003, threads);
         check_norms(random, &x, 11_003, threads);
     }
@@ -129,14 +112,10 @@ fn a_nan_spoils_its_row_and_no_other() {
             let mut outs = [(); 3].map(|()| Guarded::nan(x.len()));
             engine.softmax(&x, cols, &mut outs[0]).unwrap();
             engine.rms_norm(&x, &gamma, EPS, &mut outs[1]).unwrap();
-            engine
-                .layer_norm(&x, &gamma, &gamma, EPS, &mut outs[2])
-                .unwrap();
+            engine.layer_norm(&x, &gamma, &gamma, EPS, &mut outs[2]).unwrap();
             for out in outs {
                 assert!(
-                    out.iter()
-                        .enumerate()
-                        .all(|(i, y)| y.is_nan() == (i / cols == 1)),
+                    out.iter().enumerate().all(|(i, y)| y.is_nan() == (i / cols == 1)),
                     "{engine:?}"
                 );
             }

@@ -9,12 +9,8 @@ use crate::guarded::Guarded;
 /// The unit roundoff of f32.
 pub const U: f64 = 1.0 / (1 << 24) as f64;
 
-pub const ACTIVATIONS: [Activation; 4] = [
-    Activation::Relu,
-    Activation::Gelu,
-    Activation::GeluTanh,
-    Activation::Silu,
-];
+pub const ACTIVATIONS: [Activation; 4] =
+    [Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu];
 
 /// The instruction sets under test.
 pub fn isas() -> Vec<Isa> {
@@ -22,11 +18,7 @@ pub fn isas() -> Vec<Isa> {
         return Isa::available().collect();
     };
     let demanded: Isa = name.parse().unwrap();
-    assert_eq!(
-        Isa::detect(),
-        demanded,
-        "KERNELMARK_TEST_ISA is not what this CPU selects"
-    );
+    assert_eq!(Isa::detect(), demanded, "KERNELMARK_TEST_ISA is not what this CPU selects");
     vec![demanded]
 }
 
@@ -38,12 +30,19 @@ pub fn engines(threads: usize) -> impl Iterator<Item = Engine> {
     })
 }
 
+/// Whether the tests run in an emulator, which is a thousand times slower at vector arithmetic.
+pub fn is_emulated() -> bool {
+    std::env::var_os("KERNELMARK_TEST_EMULATED").is_some()
+}
+
+/// 1 to 17, or in an emulator just two of them.
+pub fn thread_counts() -> impl Iterator<Item = usize> {
+    (1..=17).filter(|threads| !is_emulated() || [2, 17].contains(threads))
+}
+
 /// The same cases on every run, unless the environment says otherwise.
 pub fn config(cases: u32) -> ProptestConfig {
-    let mut config = ProptestConfig {
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    };
+    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
         config.cases = cases;
     }
@@ -64,10 +63,8 @@ pub struct Random(pub u64);
 impl Random {
     /// Uniform from −1 to 1.
     pub fn signed(&mut self) -> f32 {
-        self.0 = self
-            .0
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1_442_695_040_888_963_407);
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 40) as f32 / (1 << 23) as f32 - 1.0
     }
 

@@ -1,0 +1,65 @@
+//! A product with a long sum and a small C: each thread takes some of the terms for all of C, and
+//! then each adds up some of the rows. No operand is read twice, and no line of C changes hands
+//! until the end.
+
+use super::blocked::Worker;
+use super::epilogue::Epilogue;
+use super::problem::Problem;
+use super::profile::Stage;
+use crate::matrix::View;
+use crate::simd::{LINE, Simd, for_each_vector};
+use crate::team::{Team, share};
+
+/// # Safety
+/// The problem is live, has no side of zero, and has a line of terms for each of the `threads`.
+pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem, threads: usize) {
+    let ([m, n, k], capacity) = (problem.shape(), team.capacity);
+    let stride = n.next_multiple_of(LINE);
+    let partials = View::new(team.shared.reserve(threads * m * stride), threads * m, n, stride);
+    team.run(threads, |part, scratch| {
+        let c = partials.row_range(part * m..(part + 1) * m);
+        let piece = Problem {
+            c,
+            beta: 0.0,
+            epilogue: Epilogue::NONE,
+            ..problem.terms(share(k, LINE, threads, part))
+        };
+        let began = scratch.tally.begin();
+        // SAFETY: only this thread has this partial sum.
+        unsafe { Worker { s, capacity, scratch }.multiply(&piece) };
+        scratch.tally.end(began, Stage::Macro, 1, piece.flops());
+    });
+    team.split(m, 1, threads * m * n, |rows, _| {
+        let Problem { c, beta, epilogue, .. } = problem.rectangle(rows.clone(), 0..n);
+        let wide = s.quad();
+        // SAFETY: the partial sums are complete, and only this thread has these rows of C.
+        s.vectorize(
+            #[inline(always)]
+            || unsafe {
+                for row in 0..c.rows {
+                    let (first, out) = (partials.at(rows.start + row, 0), c.at(row, 0));
+                    for_each_vector(
+                        wide,
+                        n,
+                        #[inline(always)]
+                        |at, count| {
+                            let mut sum = if beta == 0.0 {
+                                wide.zero()
+                            } else {
+                                wide.mul(wide.splat(beta), wide.load_first(out.add(at), count))
+                            };
+                            for part in 0..threads {
+                                sum = wide.add(
+                                    sum,
+                                    wide.load_first(first.add(part * m * stride + at), count),
+                                );
+                            }
+                            wide.store_first(out.add(at), count, sum);
+                        },
+                    );
+                }
+                epilogue.apply(s, c);
+            },
+        );
+    });
+}
