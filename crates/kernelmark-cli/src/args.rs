@@ -138,7 +138,8 @@ pub fn command() -> Command {
             with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json"]])),
             command_with("devices", "Show each backend and library, or why it is missing", &[&["timeout"]]),
             command_with("peak", "Measure a device's compute and bandwidth ceilings", &[&["device", "threads", "timeout", "json"]]),
-            command_with("selftest", "Test the clock, the verdicts and the check on this machine", &[&["device", "cache", "time", "seed", "timeout"]]).arg(trials),
+            command_with("profile", "Show where the CPU's matrix product spends its time", &[&["kernel", "threads", "warmup", "time", "seed"]]).arg(cases().num_args(1..).required(true).help("A matmul or gemv case")),
+command_with("selftest", "Test the clock, the verdicts and the check on this machine", &[&["device", "cache", "time", "seed", "timeout"]]).arg(trials),
         ])
 }
 

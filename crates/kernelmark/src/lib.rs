@@ -8,6 +8,7 @@
 //! | Check and time a built-in kernel on a pattern | [`run_benchmark`] |
 //! | Check and time your own kernel | [`FnKernel`] and [`run_kernel`] |
 //! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
+//! | See where the CPU's matrix product spends its time | [`profile_matmul`] |
 //! | Read a saved record | [`record::Record`] |
 //!
 //! A kernel that is wrong gets no time. Each is checked against an f64 reference before it is
@@ -68,7 +69,7 @@ mod run;
 #[doc(hidden)]
 pub mod harness;
 
-pub use backends::cpu::{Cpu, FnKernel};
+pub use backends::cpu::{Cpu, FnKernel, Profile, profile_matmul};
 pub use backends::open_device;
 pub use bench::{Bench, Group};
 pub use closure::{Fallible, Paired, do_bench, do_bench_paired};
@@ -80,4 +81,5 @@ pub use kernelmark_core::{
     graph::{self, Graph},
     record::{self, BenchResult, Status, Verdict},
 };
+pub use kernelmark_kernels::{GemmProfile, ProfileLevel};
 pub use run::{check_kernel, run_benchmark, run_benchmark_dispatch_only, run_kernel};

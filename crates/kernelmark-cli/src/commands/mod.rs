@@ -4,6 +4,7 @@ mod compare;
 mod devices;
 mod diff;
 mod peak;
+mod profile;
 mod run;
 mod selftest;
 
@@ -30,6 +31,7 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
         "diff" => diff::diff(matches, settings),
         "devices" => devices::devices(settings),
         "peak" => peak::peak(settings),
+        "profile" => profile::profile(matches, settings),
         "selftest" => selftest::selftest(matches, settings),
         _ => unreachable!("clap knows no command called {name}"),
     }

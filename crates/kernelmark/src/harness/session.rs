@@ -30,12 +30,16 @@ impl Exit {
     pub const BROKEN: Self = Self(4);
     pub const NOT_QUIET: Self = Self(5);
 
-    fn of(record: &Record) -> Self {
-        let of_results = record.results.iter().map(|result| match result.status {
+    pub fn of_status(status: Status) -> Self {
+        match status {
             Status::Wrong | Status::Suspect => Self::WRONG,
             Status::Crashed | Status::Timeout | Status::Failed => Self::BROKEN,
             _ => Self::FINE,
-        });
+        }
+    }
+
+    fn of(record: &Record) -> Self {
+        let of_results = record.results.iter().map(|result| Self::of_status(result.status));
         let is_tripped = record
             .comparisons
             .iter()

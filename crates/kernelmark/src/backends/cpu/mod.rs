@@ -6,6 +6,7 @@ mod ceiling;
 mod evict;
 mod function;
 mod naive;
+mod profile;
 mod program;
 mod tuned;
 
@@ -22,6 +23,7 @@ use kernelmark_core::suggest::unknown;
 use kernelmark_core::units::bytes;
 use kernelmark_core::{Error, Result};
 use kernelmark_kernels::{Caches, Isa};
+pub use profile::{Profile, profile_matmul};
 
 use self::buffer::HostBuffer;
 use self::evict::Evictor;

@@ -14,8 +14,8 @@ use super::{forced_isa, kernel_error};
 pub(super) struct Tuned {
     name: String,
     threads: usize,
-    isa: Isa,
-    strategy: Strategy,
+    pub isa: Isa,
+    pub strategy: Strategy,
     fuses: bool,
 }
 
@@ -182,7 +182,7 @@ fn translate(activation: Activation) -> Option<kernels::Activation> {
 }
 
 /// A matrix of `rows` and `cols`, which is stored the other way round if `transposed`.
-fn matrix(
+pub(super) fn matrix(
     data: &[f32],
     rows: usize,
     cols: usize,
