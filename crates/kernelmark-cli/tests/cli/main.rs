@@ -1,0 +1,55 @@
+//! The `kernelmark` command, from outside.
+
+mod commands;
+mod files;
+
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use kernelmark::record::Record;
+
+/// A folder to run the command in.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kernelmark"));
+        command.current_dir(&self.0).args(args.split(' '));
+        command
+    }
+
+    fn run(&self, args: &str) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    #[track_caller]
+    fn stdout(&self, args: &str) -> String {
+        let output = self.run(args);
+        assert!(output.status.success(), "{args}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn record(&self, args: &str) -> Record {
+        Record::parse(self.stdout(&format!("{args} --json -")).as_bytes()).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_exits(&self, args: &str, code: i32, words: &str) {
+        let output = self.run(args);
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(
+            output.status.code() == Some(code) && text.contains(words),
+            "{args}: {:?}\n{text}",
+            output.status
+        );
+    }
+}

@@ -1,0 +1,113 @@
+//! Scripted arms on a scripted clock, so that the statistics can be tested exactly.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use kernelmark_core::arm::{Arm, Traits};
+use kernelmark_core::device::{Cache, Clock};
+use kernelmark_core::random::Random;
+use kernelmark_core::sampler::{self, Outcome, Pairing};
+use kernelmark_core::{BenchOptions, CompareOptions, Result};
+
+/// What the arms of one test share: the time, a source of noise, and the order they ran in.
+pub struct World {
+    pub now_ns: Cell<f64>,
+    pub log: RefCell<Vec<(char, bool)>>,
+    random: RefCell<Random>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            now_ns: Cell::new(0.0),
+            log: RefCell::default(),
+            random: RefCell::new(Random::new(seed, &[1])),
+        }
+    }
+
+    /// A factor within `reach` of 1.
+    pub fn jitter(&self, reach: f64) -> f64 {
+        1.0 + reach * f64::from(self.random.borrow_mut().signed())
+    }
+
+    pub fn one_in(&self, odds: usize) -> bool {
+        self.random.borrow_mut().below(odds) == 0
+    }
+
+    pub fn ms(&self) -> f64 {
+        self.now_ns.get() / 1e6
+    }
+
+    /// An arm whose calls each take what `call_ns` says when a sample starts.
+    pub fn arm<'a>(&'a self, name: char, call_ns: impl FnMut() -> f64 + 'a) -> Fake<'a> {
+        let traits = Traits {
+            clock: Clock::Host,
+            step_ns: 1.0,
+            cache: Cache::Warm,
+            max_calls: u64::MAX,
+            ramp: Duration::ZERO,
+            is_renewable: false,
+        };
+        Fake {
+            world: self,
+            name,
+            call_ns: Box::new(call_ns),
+            traits,
+            untimed_ns: 0.0,
+            unusable_every: usize::MAX,
+            samples: 0,
+            luck: 1.0,
+        }
+    }
+
+    pub fn measure(&self, mut arm: Fake, options: &BenchOptions) -> Outcome {
+        sampler::measure(&mut arm, options, &|| Duration::from_nanos(self.now_ns.get() as u64))
+    }
+
+    pub fn compare<'a>(
+        &self,
+        mut a: Fake<'a>,
+        mut b: Fake<'a>,
+        options: &CompareOptions,
+    ) -> Pairing {
+        let order = self.random.borrow_mut().next_u64();
+        sampler::compare([&mut a, &mut b], options, order, &|| {
+            Duration::from_nanos(self.now_ns.get() as u64)
+        })
+    }
+}
+
+pub struct Fake<'a> {
+    world: &'a World,
+    name: char,
+    call_ns: Box<dyn FnMut() -> f64 + 'a>,
+    pub traits: Traits,
+    /// Spent before each sample, as evicting the caches is.
+    pub untimed_ns: f64,
+    pub unusable_every: usize,
+    samples: usize,
+    /// How kind this process's addresses are.
+    luck: f64,
+}
+
+impl Arm for Fake<'_> {
+    fn traits(&self) -> Traits {
+        self.traits
+    }
+
+    fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
+        self.world.log.borrow_mut().push((self.name, after_switch));
+        self.samples += 1;
+        let start = self.world.now_ns.get() + self.untimed_ns;
+        let end = start + (self.call_ns)() * self.luck * calls as f64;
+        self.world.now_ns.set(end);
+        let ticks = |ns: f64| (ns / self.traits.step_ns).floor();
+        Ok((!self.samples.is_multiple_of(self.unusable_every))
+            .then(|| (ticks(end) - ticks(start)) * self.traits.step_ns))
+    }
+
+    fn renew(&mut self) -> Result<()> {
+        self.luck = self.world.jitter(0.03);
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! Tests that need no device.
+
+mod cases;
+mod fake;
+mod graphs;
+mod measuring;
+mod records;
+mod verdicts;

@@ -1,0 +1,300 @@
+//! What is inside the clock, on a device that counts it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use kernelmark::device::{
+    Binding, Buffer, Ceiling, Clock, DeviceInfo, KernelChoice, Launch, Timer, Workload,
+};
+use kernelmark::{
+    BenchResult, Cpu, Device, FnKernel, Kernel, Operation, Problem, Result, Status, Timing,
+    run_benchmark, run_kernel,
+};
+
+use crate::{assert_ok, brief, case};
+
+struct CountingAllocator;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: every request goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for CountingAllocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+/// The CPU, with a clock that reads a fixed time and notes what happened inside it.
+struct Scripted {
+    cpu: Cpu,
+    info: DeviceInfo,
+    reading: Option<f64>,
+    ceiling: Option<Ceiling>,
+    events: RefCell<String>,
+    allocations_in_clock: RefCell<Vec<usize>>,
+}
+
+impl Scripted {
+    fn new(reading: Option<f64>) -> Self {
+        let mut info = DeviceInfo::new("scripted", "a fake");
+        (info.ramp, info.default_cache) = (Duration::ZERO, kernelmark::Cache::Warm);
+        Self {
+            cpu: Cpu::new(),
+            info,
+            reading,
+            ceiling: None,
+            events: RefCell::new(String::with_capacity(1 << 20)),
+            allocations_in_clock: RefCell::default(),
+        }
+    }
+}
+
+impl Device for Scripted {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Rc<dyn Buffer>> {
+        self.cpu.allocate(bytes)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.events.borrow_mut().push('s');
+        Ok(())
+    }
+
+    fn evict_caches(&self) -> Result<Option<String>> {
+        self.events.borrow_mut().push('e');
+        Ok(None)
+    }
+
+    fn kernel(&self, choice: &KernelChoice) -> Result<Box<dyn Kernel>> {
+        self.cpu.kernel(choice)
+    }
+
+    fn timer(&self) -> Box<dyn Timer + '_> {
+        Box::new(self)
+    }
+
+    fn ceiling(&self, _: &Workload) -> Option<Ceiling> {
+        self.ceiling.clone()
+    }
+}
+
+impl Timer for &Scripted {
+    fn clock(&self) -> Clock {
+        Clock::Device
+    }
+
+    fn step_ns(&self) -> f64 {
+        1.0
+    }
+
+    fn time(&mut self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<f64>> {
+        self.events.borrow_mut().push('(');
+        let before = ALLOCATIONS.get();
+        work()?;
+        let allocations = ALLOCATIONS.get() - before;
+        self.allocations_in_clock.borrow_mut().push(allocations);
+        self.events.borrow_mut().push(')');
+        Ok(self.reading)
+    }
+}
+
+/// Doubles `x`, and notes each call in the device's events.
+fn doubling(device: &Scripted, options: &kernelmark::BenchOptions) -> BenchResult {
+    let operation = Operation::new("double")
+        .input("x", [8])
+        .output([8])
+        .flops(8000)
+        .reference(|inputs, out| (0..8).for_each(|i| out[i] = 2.0 * inputs[0][i]));
+    let kernel = FnKernel::new("mine", |inputs, out| {
+        device.events.borrow_mut().push('k');
+        (0..8).for_each(|i| out[i] = 2.0 * inputs[0][i]);
+    });
+    run_kernel(&operation, device, &kernel, options).unwrap()
+}
+
+#[test]
+fn neither_fused_nor_unfused_allocates_inside_the_clock() {
+    for (text, kernel) in
+        ["ffn:tokens=9,hidden=16,inner=40,gated=1", "attention_block:tokens=9,hidden=16,heads=2"]
+            .into_iter()
+            .flat_map(|text| ["tuned", "unfused", "naive"].map(|kernel| (text, kernel)))
+    {
+        let device = Scripted::new(Some(1e6));
+        assert_ok(
+            &run_benchmark(&case(text), &device, &brief().kernel(kernel).timing(Timing::Kernel))
+                .unwrap(),
+        );
+        // The first call, which is a check, may size the kernel's scratch.
+        assert_eq!(
+            device.allocations_in_clock.borrow()[1..].iter().sum::<usize>(),
+            0,
+            "{text} {kernel}"
+        );
+    }
+}
+
+#[test]
+fn caches_are_evicted_before_each_sample_and_outside_its_clock() {
+    let device = Scripted::new(Some(1e6));
+    assert_eq!(doubling(&device, &brief().clear_cache(true)).samples_ns, [1e6; 6]);
+    assert!(
+        device.events.borrow().starts_with("(k)e(k)e(k)e(k)e(k)(k)e(k)e(k)e(k)(k)"),
+        "{}",
+        device.events.borrow()
+    );
+}
+
+#[test]
+fn a_cold_batch_gives_each_call_its_own_copy() {
+    let (device, mut addresses) = (Scripted::new(Some(10.0)), Vec::new());
+    let kernel = FnKernel::new("mine", |inputs, out| {
+        addresses.push(inputs[0].as_ptr());
+        out.fill(0.0);
+    });
+    let result = run_kernel(
+        &Operation::new("zero").input("x", [8]).output([8]),
+        &device,
+        &kernel,
+        &brief().clear_cache(true),
+    )
+    .unwrap();
+    drop(kernel);
+    addresses.sort();
+    addresses.dedup();
+    assert_eq!((result.calls_per_sample, addresses.len()), (Some(32), 32));
+}
+
+#[test]
+fn dispatch_timing_waits_for_the_device_and_leaves_other_runs_alone() {
+    let device = Scripted::new(Some(1e6));
+    assert_eq!(doubling(&device, &brief().timing(Timing::Dispatch)).clock, Clock::Host);
+    let events = device.events.take();
+    assert!(
+        events.starts_with("sks") && events.ends_with("ks") && !events.contains('('),
+        "{events}"
+    );
+    assert_eq!(doubling(&device, &brief()).clock, Clock::Device);
+}
+
+#[test]
+fn a_dead_device_clock_falls_back_to_the_hosts_and_says_so() {
+    let result = doubling(&Scripted::new(None), &brief());
+    assert_eq!(
+        (result.status, result.clock, result.samples_ns.len()),
+        (Status::Ok, Clock::Host, 6)
+    );
+    assert!(result.warnings[0].contains("no usable reading"));
+}
+
+#[test]
+fn beating_the_ceiling_is_suspect_only_where_the_ceiling_is_the_whole_devices() {
+    let outcome = |reading, covers_matrix_units, headroom| {
+        let (mut device, mut ceiling) =
+            (Scripted::new(Some(reading)), Ceiling::new(1e9, 1e12, "DRAM"));
+        (ceiling.covers_matrix_units, ceiling.headroom) = (covers_matrix_units, headroom);
+        device.ceiling = Some(ceiling);
+        let result = doubling(&device, &brief());
+        (result.status, result.share_of_ceiling())
+    };
+    assert_eq!(outcome(16_000.0, true, 1.0), (Status::Ok, Some("50% of compute".to_owned())));
+    assert_eq!(outcome(1000.0, true, 1.0), (Status::Suspect, None));
+    assert_eq!([outcome(1000.0, false, 1.0).0, outcome(1000.0, true, 8.0).0], [Status::Ok; 2]);
+}
+
+#[test]
+fn an_in_place_kernel_starts_each_sample_afresh_and_never_overflows() {
+    let operation = Operation::new("grow")
+        .in_place([4])
+        .reference(|_, out| out.iter_mut().for_each(|x| *x *= 1000.0));
+    let seen = RefCell::new(Vec::new());
+    let kernel = FnKernel::new("mine", |_, out| {
+        out.iter_mut().for_each(|x| *x *= 1000.0);
+        seen.borrow_mut().push(out[0]);
+    });
+    let result = run_kernel(&operation, &Cpu::new(), &kernel, &brief().runs(500)).unwrap();
+    assert_ok(&result);
+    let (calls, seen) = (result.calls_per_sample.unwrap() as usize, seen.borrow());
+    assert!(
+        calls <= 14 && seen[seen.len() - 500 * calls..].iter().all(|x| x.is_finite()),
+        "{calls}"
+    );
+}
+
+/// A user's own kernel, which reaches its tensors by address and writes one float too many.
+struct Stray {
+    tensor: usize,
+    index: isize,
+    from_call: u32,
+}
+
+struct Straying<'a>(Box<dyn Launch + 'a>, *mut f32, u32);
+
+impl Kernel for Stray {
+    fn name(&self) -> &str {
+        "stray"
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        device: &'a dyn Device,
+        problem: &Problem,
+        copies: &[Vec<Binding>],
+    ) -> Result<Box<dyn Launch + 'a>> {
+        let honest = Box::leak(device.kernel(&KernelChoice::named("naive", 1))?)
+            .prepare(device, problem, copies)?;
+        let target = Cpu::address(&copies[0][self.tensor])
+            .unwrap()
+            .cast::<f32>()
+            .wrapping_offset(self.index);
+        Ok(Box::new(Straying(honest, target, self.from_call)))
+    }
+}
+
+impl Launch for Straying<'_> {
+    fn launch(&mut self, copy: usize) -> Result<()> {
+        self.0.launch(copy)?;
+        self.2 = self.2.wrapping_sub(1);
+        if self.2 == 0 {
+            // SAFETY: the address is in the tensor or its guard, which are one allocation.
+            unsafe { *self.1 += 1.0 };
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn one_stray_write_is_caught_even_during_timing() {
+    for (tensor, index, from_call, words) in [
+        (2, 16, 1, "1 element written past the end of `out`, from index 16"),
+        (2, -1, 1, "before the start of `out`"),
+        (0, 3, 1, "1 element of the input `a` changed, from index 3"),
+        (1, 0, 4, "during the timed calls: 1 element of the input `b` changed"),
+    ] {
+        let result = run_kernel(
+            &case("matmul:size=4"),
+            &Cpu::new(),
+            &Stray { tensor, index, from_call },
+            &brief(),
+        )
+        .unwrap();
+        assert!(
+            result.status == Status::Wrong && result.reason.as_ref().unwrap().contains(words),
+            "{result}"
+        );
+    }
+}
