@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::check::Probe;
 use crate::device::{Cache, Ceiling, Clock, GpuPeak};
 use crate::record::Check;
+use crate::{Error, Result};
 
 /// How an arm has to be sampled.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -44,6 +44,12 @@ pub trait Arm {
 
     /// Checks one call on the probe's contents. `None` if there is nothing to check.
     fn check(&mut self, _probe: Probe) -> Result<Option<Checked>> {
+        Ok(None)
+    }
+
+    /// Finds and mends what the timed calls did to the guards and the inputs. It comes before a
+    /// check, whose new contents would hide that.
+    fn inspect(&mut self) -> Result<Option<Error>> {
         Ok(None)
     }
 

@@ -127,7 +127,11 @@ impl Hazard {
                     - if random.coin() { 120.0 } else { 0.0 }
             }
             (Self::Queries, true) => 300.0 * signed,
-            (Self::Mean, true) => far + signed,
+            // Once an honest running sum is so large that it rounds away the spread, its errors
+            // all lean one way. A very wide row therefore gets a nearer mean.
+            (Self::Mean, true) => {
+                far.min(4e6 / spec.shape.last().map_or(1.0, |cols| *cols as f32)) + signed
+            }
             (Self::Magnitude, true) => far * signed,
             (Self::Saturation, true) => 100.0 * signed,
             (_, false) => 0.002 * signed,

@@ -38,8 +38,6 @@ pub(crate) struct Workspace {
     contents: Vec<Option<Arc<Tensor>>>,
     /// The answer for `contents`, kept so that a second kernel need not compute it again.
     expected: Option<(Option<Precision>, Option<Expected>)>,
-    /// Damage done during timing that no kernel has yet repeated under a check.
-    pub(crate) unclaimed_damage: Option<Error>,
 }
 
 impl Workspace {
@@ -61,16 +59,8 @@ impl Workspace {
         let contents = (0..problem.tensors.len())
             .map(|index| Probe::First.contents(&problem, index, seed))
             .collect();
-        let workspace = Self {
-            problem,
-            seed,
-            copies,
-            buffers,
-            probe: Probe::First,
-            contents,
-            expected: None,
-            unclaimed_damage: None,
-        };
+        let workspace =
+            Self { problem, seed, copies, buffers, probe: Probe::First, contents, expected: None };
         workspace.reset()?;
         Ok(workspace)
     }

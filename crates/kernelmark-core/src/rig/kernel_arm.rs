@@ -9,7 +9,7 @@ use crate::arm::{Arm, Audit, Checked, Traits};
 use crate::check::{Probe, Workspace};
 use crate::clock::HostTimer;
 use crate::device::{Binding, Cache, Device, GpuPeak, Kernel, Launch, Timer, Timing};
-use crate::{Precision, Result, Role, Tensor};
+use crate::{Error, ErrorKind, Precision, Result, Role, Tensor};
 
 pub struct KernelArm<'a> {
     pub(super) device: &'a dyn Device,
@@ -180,17 +180,7 @@ impl Arm for KernelArm<'_> {
     }
 
     fn check(&mut self, probe: Probe) -> Result<Option<Checked>> {
-        let shared = Rc::clone(&self.workspace);
-        // Loading new contents would hide what the timed calls did to the old ones.
-        let damage = if matches!(probe, Probe::Fresh(_)) {
-            shared.borrow().ensure_untouched().err()
-        } else {
-            None
-        };
-        if damage.is_some() {
-            shared.borrow().reset()?;
-        }
-        if !shared.borrow_mut().load(probe)? {
+        if !self.workspace.borrow_mut().load(probe)? {
             return Ok(None);
         }
         let copy =
@@ -198,21 +188,23 @@ impl Arm for KernelArm<'_> {
         self.stage_transfers();
         self.resume();
         self.time(copy, 1, true)?;
-        let mut workspace = shared.borrow_mut();
-        let (check, mut verdict) = workspace.judge(copy, self.precision)?;
-        // The rig, this arm and `shared` hold the workspace. Any other holder is a second arm, which
-        // is checked next and may prove to be the culprit.
-        let has_rival = Rc::strong_count(&shared) > 3;
-        match (damage, workspace.unclaimed_damage.take()) {
-            _ if verdict.is_err() => workspace.reset()?,
-            (Some(damage), _) if has_rival => workspace.unclaimed_damage = Some(damage),
-            (Some(damage), _) => verdict = Err(damage.at("during the timed calls")),
-            (_, Some(damage)) => {
-                verdict = Err(damage.at("during the timed calls, by this kernel or the other"))
-            }
-            (None, None) => {}
+        let mut workspace = self.workspace.borrow_mut();
+        let (check, verdict) = workspace.judge(copy, self.precision)?;
+        if verdict.is_err() {
+            // Or the next kernel on these buffers would be blamed for this one's overrun.
+            workspace.reset()?;
         }
         Ok(Some(Checked { check, verdict }))
+    }
+
+    fn inspect(&mut self) -> Result<Option<Error>> {
+        let workspace = self.workspace.borrow();
+        match workspace.ensure_untouched() {
+            Err(damage) if damage.kind() == ErrorKind::Wrong => {
+                workspace.reset().map(|()| Some(damage))
+            }
+            other => other.map(|()| None),
+        }
     }
 
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {

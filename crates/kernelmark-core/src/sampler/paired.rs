@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::sign_test::{chance_of_split, fewest_values, median_interval};
 use super::{FEWEST_STEPS, Outcome, Sampler, Stopped, Wall};
-use crate::CompareOptions;
 use crate::arm::Arm;
 use crate::check::Probe;
 use crate::measurement::{mean, median};
 use crate::random::Random;
 use crate::record::{Finding, Gate, Verdict};
+use crate::{CompareOptions, Error, ErrorKind};
 
 /// The chance that any of a comparison's intervals misses the truth.
 const ERROR_RATE: f64 = 0.01;
@@ -142,7 +142,16 @@ impl Contest<'_> {
 
     fn verify_afresh(&mut self) -> Result<(), Stopped> {
         self.rounds += 1;
-        self.verify(Probe::Fresh(self.rounds))
+        let damage =
+            self.sides.each_mut().map(|side| side.attempt(|arm| arm.inspect()).ok().flatten());
+        // The arm that did the damage will most likely do it again here, and be named.
+        self.verify(Probe::Fresh(self.rounds))?;
+        let Some(damage) = damage.into_iter().flatten().next() else { return Ok(()) };
+        let message =
+            format!("during the timed calls of this kernel or the other: {}", damage.message());
+        let doubt =
+            Error::new(ErrorKind::Suspect, message).with_help("run each alone to see which");
+        self.both(|side| side.attempt(|_| Err::<(), _>(doubt.clone()))).map(drop)
     }
 
     /// Warms both arms up and sets their batches. Returns the timed length of a pair.

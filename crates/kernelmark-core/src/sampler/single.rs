@@ -64,7 +64,11 @@ impl Sampler<'_> {
                     self.keep(sample);
                 }
             }
+            let damage = self.attempt(|arm| arm.inspect())?;
             self.verify(Probe::Fresh((first_round + block) as u64))?;
+            self.attempt(|_| {
+                damage.map_or(Ok(()), |damage| Err(damage.at("during the timed calls")))
+            })?;
         }
         Ok(())
     }

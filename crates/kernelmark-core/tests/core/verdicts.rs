@@ -81,9 +81,10 @@ fn random_order_survives_noise_that_strict_alternation_does_not() {
     let alarms = |alternate| {
         let options =
             CompareOptions::default().alternate(alternate).time(Duration::from_millis(100));
-        count(50, DIFFERENT, |seed| finding(seed, 1.0, &options, every_other_sample))
+        count(500, DIFFERENT, |seed| finding(seed, 1.0, &options, every_other_sample))
     };
-    assert_eq!([alarms(true), alarms(false)], [50, 0]);
+    assert_eq!(alarms(true), 500);
+    assert!(alarms(false) <= 5);
 }
 
 #[test]

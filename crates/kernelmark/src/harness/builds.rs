@@ -206,6 +206,10 @@ impl Arm for Remote<'_> {
         self.worker.ask(&Request::Check(probe))
     }
 
+    fn inspect(&mut self) -> Result<Option<Error>> {
+        self.worker.ask(&Request::Inspect)
+    }
+
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
         self.worker.ask(&Request::Sample { calls, after_switch })
     }

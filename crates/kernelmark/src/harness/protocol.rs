@@ -70,6 +70,8 @@ pub enum Request {
     Open { task: Task, memory: PathBuf },
     /// `Option<Checked>`.
     Check(Probe),
+    /// `Option<Error>`.
+    Inspect,
     /// `Option<f64>`.
     Sample { calls: u64, after_switch: bool },
     /// `u64`.

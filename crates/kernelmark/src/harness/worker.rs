@@ -167,6 +167,7 @@ impl Server<'_> {
                     self.reply(arm.sample(calls, after_switch))
                 }
                 Request::UsableBatch(calls) => self.reply(arm.usable_batch(calls)),
+                Request::Inspect => self.reply(arm.inspect()),
                 Request::Rest => self.reply(arm.rest()),
                 Request::Audit { median_ns } => self.reply(arm.audit(median_ns)),
                 other => return Err(Error::failed(format!("an arm cannot serve {other:?}"))),
@@ -319,6 +320,10 @@ impl Arm for Watched<'_> {
 
     fn check(&mut self, probe: Probe) -> Result<Option<Checked>> {
         self.enter(Phase::Check).check(probe)
+    }
+
+    fn inspect(&mut self) -> Result<Option<Error>> {
+        self.enter(Phase::Check).inspect()
     }
 
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {

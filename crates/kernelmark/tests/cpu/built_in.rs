@@ -74,7 +74,9 @@ fn honest_kernels_pass_on_a_thousand_seeds_with_room_to_spare() {
 #[test]
 fn one_running_sum_over_a_very_wide_row_is_not_accused() {
     for pattern in ["softmax", "layer_norm", "rms_norm"] {
-        assert_ok(&check_built_in(&case(&format!("{pattern}:rows=2,cols=393216")), "naive", 0));
+        for cols in [4096, 11_008, 50_257, 393_216] {
+            assert_ok(&check_built_in(&case(&format!("{pattern}:rows=2,cols={cols}")), "naive", 0));
+        }
     }
     assert_ok(&check_built_in(&case("matmul:m=2,n=2,k=262144"), "naive", 0));
 }
@@ -83,7 +85,7 @@ fn one_running_sum_over_a_very_wide_row_is_not_accused() {
 fn large_cases_get_a_partial_check_and_say_so() {
     for (text, kind) in [
         ("matmul:m=701,n=650,k=2001,batch=2,ta=1,tb=1", CheckKind::Checksum),
-        ("attention_block:tokens=2600,hidden=96,heads=3", CheckKind::Full),
+        ("attention_block:tokens=2600,hidden=96,heads=3", CheckKind::Sampled),
         ("ffn:tokens=1500,hidden=512,inner=1200", CheckKind::Sampled),
     ] {
         let result = check_built_in(&case(text), "tuned", 0);

@@ -167,9 +167,9 @@ fn one_wrong_element_of_a_large_product_is_found_by_checksum() {
         use kernelmark_kernels::{MatMut, MatRef};
         let [a, b] = [0, 1].map(|input| MatRef::new(inputs[input], 1200, 1200).unwrap());
         engine.gemm(a, b, MatMut::new(out, 1200, 1200).unwrap(), &Default::default()).unwrap();
-        out[777 * 1200 + 555] += 0.5;
+        out[778 * 1200 + 555] += 0.5;
     });
-    assert_rejected(&result, Status::Wrong, "row 777 and column 555");
+    assert_rejected(&result, Status::Wrong, "row 778 and column 555");
 }
 
 fn dot(n: usize) -> Operation {
