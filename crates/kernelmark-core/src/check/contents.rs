@@ -117,7 +117,7 @@ fn hazard(problem: &Problem, tensor: usize) -> Option<Hazard> {
 impl Hazard {
     fn value(self, is_large: bool, spec: &TensorSpec, random: &mut Random) -> f32 {
         // Narrow types cannot hold a small spread around a mean of 1,000, nor f16 its square.
-        let far = if spec.dtype == DType::F32 { 1000.0 } else { 30.0 };
+        let far: f32 = if spec.dtype == DType::F32 { 1000.0 } else { 30.0 };
         let signed = random.signed();
         match (self, is_large) {
             // The low half vanishes outright. Terms that were merely tiny would be swallowed by
