@@ -41,9 +41,9 @@ pub(super) struct Blocking {
 }
 
 impl Blocking {
-    /// The depth at which a strip of A and a panel of B together fill about two thirds of L1.
+    /// The depth at which a strip of A fills three eighths of L1, which B streams through.
     pub(super) fn full_depth(capacity: Capacity) -> usize {
-        capacity.l1 / 32
+        capacity.l1 / 16
     }
 
     #[inline]
@@ -51,15 +51,12 @@ impl Blocking {
         let [m, n, k] = problem.shape();
         let prefetches = m * k + k * n + m * n > capacity.l2 / 2;
         let reads_rows_of_b = matches!(problem.b, Rhs::Plain(b) if b.is_row_major());
-        // Three eighths of L2 for the block leave room for the next one to arrive, for A and C to
+        // A quarter of L2 for the block leaves room for the next one to arrive, for A and C to
         // pass through, and for pages that the system happened to map to the same sets.
-        let (mut area, mut depth) = (capacity.l2 * 3 / 8, Self::full_depth(capacity));
-        if prefetches && reads_rows_of_b && m < 2 * BAND && n > area / depth {
+        let (mut area, mut depth) = (capacity.l2 / 4, Self::full_depth(capacity));
+        if prefetches && reads_rows_of_b && m < 2 * BAND && n > 2 * area / depth {
             // So few rows wait on B, which arrives fastest in long runs along its rows.
-            (area, depth) = (area / 2, depth / if m <= BAND / 2 { 4 } else { 2 });
-        } else if n * 2 * depth <= area {
-            // A narrow B has room for more terms, which makes for longer runs of A.
-            depth *= 2;
+            (area, depth) = (area * 3 / 4, depth / if m <= BAND / 2 { 8 } else { 4 });
         }
         let depth = even_block(k, depth, LINE);
         // Copying a row of A costs as much as multiplying it by a few columns, and saves under one
