@@ -109,7 +109,9 @@ fn rows_as_cases(table: &str, pattern: &Pattern, shared: &str) -> Result<Vec<Cas
     }
     let mut cases = Vec::new();
     let is_data = |(line, row): &(usize, StringRecord)| {
-        *line > header_line && !row[0].starts_with('#') && as_header((*line, row.clone())).is_none()
+        *line > header_line
+            && !is_remark(&row[0], keys[0].is_some())
+            && as_header((*line, row.clone())).is_none()
     };
     for (line, row) in rows(table, delimiter).filter(is_data) {
         if row.iter().skip(keys.len()).any(|cell| !cell.is_empty()) {
@@ -147,6 +149,15 @@ fn rows_as_cases(table: &str, pattern: &Pattern, shared: &str) -> Result<Vec<Cas
             .with_help("add a row for each"));
     }
     Ok(cases)
+}
+
+/// Whether a row that starts with this cell is a comment or a Markdown fence. A spreadsheet's
+/// `#DIV/0!` and a label such as `#3` also start with `#`, and their rows must not vanish.
+fn is_remark(cell: &str, is_key_column: bool) -> bool {
+    let Some(rest) = cell.strip_prefix('#') else { return cell.starts_with("```") };
+    let is_error = rest == "N/A"
+        || (rest.ends_with(['!', '?']) && !rest.contains(|c: char| c.is_lowercase() || c == ' '));
+    !is_error && (is_key_column || rest.parse::<u64>().is_err())
 }
 
 /// A cell as the command line spells it, or `None` to take the default.
@@ -228,6 +239,7 @@ mod tests {
     fn ordinary_variants_give_the_same_cases() {
         for table in [
             "m,n,k,ta\n4096,2,3,true\n",
+            "```csv\nno.,m,n,k,ta\n#1,4096,2,3,1\n```\n",
             "Our shapes\n\nNote;K;N;M;Trans A\n;;;;\nfirst;3;2;4 096;T\n",
             "m\tn\tk\tta\ttb\n4096.0\t2,00\t3\t1\t\n# old: 1 2 3\n",
             "m, n, k, ta, size\n\"4,096\", 2, 3, yes, 12 MB\nm,n,k,ta,size\n",
@@ -257,6 +269,10 @@ mod tests {
             ),
             ("m,n,k\n1,4,096,3\n", "line 2 has 4 cells, and the header 3"),
             ("m,n,k\n1,2\n", "line 2, column 3 (k): the cell is empty"),
+            (
+                "m,n,k\n#DIV/0!,2,3\n",
+                "line 2, column 1 (m): `#div/0!` is not plainly a whole number above 0",
+            ),
             ("m,n,k,M\n", "line 1: two columns are called `m`"),
             ("1,2,3\n", "no row names the columns m, n, k"),
         ] {
