@@ -99,7 +99,8 @@ impl fmt::Display for Paired {
 /// or equivalent, or the time runs out.
 ///
 /// Both are lent `state`. Keep the data there: with an allocation each, where the pages happen to
-/// fall makes identical code differ by several percent.
+/// fall makes identical code differ by several percent. To have both checked as well, use
+/// [`compare_kernels`](crate::compare_kernels).
 ///
 /// ```
 /// use kernelmark::{CompareOptions, Verdict, do_bench_paired};

@@ -7,6 +7,7 @@
 //! | Learn whether one closure is faster than another | [`do_bench_paired`] |
 //! | Check and time a built-in kernel on a pattern | [`run_benchmark`] |
 //! | Check and time your own kernel | [`FnKernel`] and [`run_kernel`] |
+//! | Check two kernels and compare them | [`compare_kernels`] |
 //! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
 //! | See where the CPU's matrix product spends its time | [`profile_matmul`] |
 //! | Read a saved record | [`record::Record`] |
@@ -82,4 +83,6 @@ pub use kernelmark_core::{
     record::{self, BenchResult, Status, Verdict},
 };
 pub use kernelmark_kernels::{GemmProfile, ProfileLevel};
-pub use run::{check_kernel, run_benchmark, run_benchmark_dispatch_only, run_kernel};
+pub use run::{
+    Compared, check_kernel, compare_kernels, run_benchmark, run_benchmark_dispatch_only, run_kernel,
+};

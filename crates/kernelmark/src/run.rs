@@ -3,12 +3,13 @@
 use kernelmark_core::arm::Arm;
 use kernelmark_core::check::Probe;
 use kernelmark_core::device::{Device, Kernel, KernelChoice, Timing};
-use kernelmark_core::record::BenchResult;
+use kernelmark_core::record::{BenchResult, Finding};
 use kernelmark_core::rig::Rig;
-use kernelmark_core::sampler::{self, Outcome, real_time};
-use kernelmark_core::{BenchOptions, Problem, Result, ToProblem};
+use kernelmark_core::sampler::{self, Outcome, Pairing, real_time};
+use kernelmark_core::{BenchOptions, CompareOptions, Problem, Result, ToProblem};
 
-use crate::fitness::debug_build_warning;
+use crate::closure::order_seed;
+use crate::fitness::{debug_build_warning, placement_warning};
 
 /// Checks and times a pattern with one of the device's built-in kernels, from uploading the inputs
 /// to reading the result back, unless [`BenchOptions::timing`] says otherwise.
@@ -69,6 +70,50 @@ pub fn check_kernel(
     Ok(in_process(pattern.to_problem()?, device, kernel, options, |arm| {
         sampler::check(arm, Probe::WITHOUT_TIMING)
     }))
+}
+
+/// Two kernels on one case, and the verdict on the second.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Compared {
+    /// The baseline's result.
+    pub a: BenchResult,
+    /// The other's.
+    pub b: BenchResult,
+    /// Its verdict is `None` unless both are right.
+    pub finding: Finding,
+}
+
+/// [`do_bench_paired`](crate::do_bench_paired) for kernels: both are lent the same buffers, and both
+/// are checked before, between and after the pairs. It is an error if either cannot be prepared.
+pub fn compare_kernels(
+    pattern: &(impl ToProblem + ?Sized),
+    device: &dyn Device,
+    a: &dyn Kernel,
+    b: &dyn Kernel,
+    options: &CompareOptions,
+) -> Result<Compared> {
+    options.validate()?;
+    let (problem, mut setting) = (pattern.to_problem()?, BenchOptions::default());
+    setting.cache = options.cache;
+    let rig = Rig::new(device, problem.clone(), &setting)?;
+    let mut arms = [rig.arm(a)?, rig.arm(b)?];
+    let mut results = [(a, &arms[0]), (b, &arms[1])].map(|(kernel, arm)| {
+        let mut result = BenchResult::planned(&problem, &device.info().backend, &setting);
+        describe(&mut result, device, kernel, &setting);
+        (result.detail, result.warnings) =
+            (arm.detail(), debug_build_warning().into_iter().collect());
+        result
+    });
+    let [arm_a, arm_b] = &mut arms;
+    let Pairing { outcomes, mut finding } =
+        sampler::compare([arm_a, arm_b], options, order_seed(), &real_time());
+    results.iter_mut().zip(outcomes).for_each(|(result, outcome)| result.conclude(outcome));
+    finding
+        .warnings
+        .extend(placement_warning(&finding).filter(|_| device.info().shares_host_memory));
+    let [a, b] = results;
+    Ok(Compared { a, b, finding })
 }
 
 fn in_process(

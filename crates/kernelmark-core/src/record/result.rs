@@ -270,6 +270,26 @@ impl BenchResult {
         Some(Measurement::new(self.samples_ns.clone())?.with_warnings(self.warnings.clone()))
     }
 
+    /// The shortest sample.
+    pub fn min_ns(&self) -> Option<f64> {
+        self.quantile_ns(0.0)
+    }
+
+    /// The longest sample.
+    pub fn max_ns(&self) -> Option<f64> {
+        self.quantile_ns(1.0)
+    }
+
+    /// The mean of the samples.
+    pub fn mean_ns(&self) -> Option<f64> {
+        self.measurement().map(|measurement| measurement.mean_ns())
+    }
+
+    /// See [`Measurement::quantile_ns`].
+    pub fn quantile_ns(&self, q: f64) -> Option<f64> {
+        self.measurement().map(|measurement| measurement.quantile_ns(q))
+    }
+
     /// Floating-point operations per second, at the median.
     pub fn flops_per_s(&self) -> Option<f64> {
         self.per_second(self.flops)

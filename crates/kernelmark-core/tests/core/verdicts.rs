@@ -51,7 +51,7 @@ fn drift_outliers_and_periodic_noise_fool_nothing() {
     let noises: [fn(&World) -> f64; 3] = [
         |world| (1.0 + world.ms() / 100.0) * world.jitter(0.01),
         |world| if world.one_in(10) { 20.0 } else { world.jitter(0.01) },
-        |world| if (world.ms() / 5.0) as u64 % 2 == 0 { 1.5 } else { 1.0 } * world.jitter(0.01),
+        |world| if world.ms() % 10.0 < 5.0 { 1.5 } else { 1.0 } * world.jitter(0.01),
     ];
     let options = CompareOptions::default();
     for noise in noises {

@@ -56,6 +56,10 @@ fn layer_norm_matmul_bias_gelu_is_checked_and_timed() {
             (timing, 6, 7 * 9 * 33 + 9 * 50 * (2 * 33 + 1 + 5))
         );
         assert_eq!(result.flops_per_s(), Some(result.flops as f64 / times.median_ns() * 1e9));
+        assert_eq!(
+            [result.min_ns(), result.max_ns(), result.mean_ns()],
+            [times.min_ns(), times.max_ns(), times.mean_ns()].map(Some)
+        );
         let line = result.to_string();
         assert!(
             line.starts_with("mine:x=9x33,") && line.ends_with(", ok") && !line.contains('\n'),

@@ -212,3 +212,32 @@ fn with_no_reference_a_result_is_timed_and_unverified() {
     );
     assert_rejected(&run(&copy, |_, _| ()), Status::Wrong, "never written");
 }
+
+#[test]
+fn a_wrong_arm_gets_no_verdict_on_either_side_and_the_other_is_not_blamed() {
+    let mut calls = 0;
+    let honest = FnKernel::new("honest", matmul);
+    let zeros = FnKernel::new("zeros", |_, out| out.fill(0.0));
+    let tiring = FnKernel::new("tiring", |inputs, out| {
+        calls += 1;
+        if calls < 5 {
+            matmul(inputs, out);
+        }
+    });
+    let options = kernelmark::CompareOptions::default().warmup(Default::default()).pairs(8);
+    for (a, b, statuses) in [
+        (&zeros, &honest, [Status::Wrong, Status::Ok]),
+        (&honest, &tiring, [Status::Ok, Status::Wrong]),
+        (&honest, &honest, [Status::Ok; 2]),
+    ] {
+        let compared =
+            kernelmark::compare_kernels(&case(MATMUL), &Cpu::new(), a, b, &options).unwrap();
+        let are_right = statuses == [Status::Ok; 2];
+        assert_eq!([compared.a.status, compared.b.status], statuses);
+        assert_eq!(
+            [compared.finding.speedup, compared.a.median_ns, compared.b.median_ns]
+                .map(|figure| figure.is_some()),
+            [are_right; 3]
+        );
+    }
+}
