@@ -1,6 +1,6 @@
 //! The tuned CPU kernels against their rivals. It rewrites the tables in `docs/cpu-speed.md`.
 //!
-//! `speed DEEPBENCH.csv [TABLE]…`. Every figure is the median of three paired runs.
+//! `speed DEEPBENCH.csv [TABLE]…`. Each figure is the median of three paired runs, or for a crate one.
 
 mod streaming;
 
@@ -105,7 +105,7 @@ fn names(cases: &str) -> Vec<String> {
 
 fn compare(rival: &str, cases: &str, threads: usize) -> Vec<Runs> {
     let mut all = vec![Runs::default(); names(cases).len()];
-    for _ in 0..RUNS {
+    for _ in 0..if CRATES.contains(&rival) { 1 } else { RUNS } {
         let mut bench = Command::new(env::current_exe().unwrap().with_file_name("against"));
         bench
             .env("RIVAL", rival)
