@@ -89,6 +89,19 @@ pub struct Paired {
     pub finding: Finding,
 }
 
+impl Paired {
+    /// Fails with the error of the arm that stopped the comparison.
+    pub(crate) fn new(Pairing { outcomes: [a, b], finding }: Pairing) -> Result<Self> {
+        if let Some(error) = b.error.as_ref().filter(|_| a.error.is_none()) {
+            return Err(error.clone());
+        }
+        let (a, b) = (a.into_measurement()?, b.into_measurement()?);
+        let found = finding.speedup.zip(finding.interval);
+        let (speedup, interval) = found.ok_or_else(|| Error::failed("no pair was taken"))?;
+        Ok(Self { a, b, verdict: finding.verdict, speedup, interval, finding })
+    }
+}
+
 impl fmt::Display for Paired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "A {}, B {}: {}", self.a, self.b, self.finding)
@@ -128,16 +141,9 @@ pub fn do_bench_paired<S: ?Sized, A: Fallible, B: Fallible>(
     let mut batch_b = |calls| repeat(&mut b, *state.borrow_mut(), calls);
     let (mut a, mut b) =
         (ClosureArm::new(&mut batch_a, cpu.as_ref()), ClosureArm::new(&mut batch_b, cpu.as_ref()));
-    let Pairing { outcomes: [a, b], mut finding } =
-        sampler::compare([&mut a, &mut b], options, order_seed(), &real_time());
-    if let Some(error) = b.error.as_ref().filter(|_| a.error.is_none()) {
-        return Err(error.clone());
-    }
-    let (a, b) = (a.into_measurement()?, b.into_measurement()?);
-    finding.warnings.extend(placement_warning(&finding));
-    let (speedup, interval) =
-        finding.speedup.zip(finding.interval).ok_or_else(|| Error::failed("no pair was taken"))?;
-    Ok(Paired { a, b, verdict: finding.verdict, speedup, interval, finding })
+    let mut pairing = sampler::compare([&mut a, &mut b], options, order_seed(), &real_time());
+    pairing.finding.warnings.extend(placement_warning(&pairing.finding));
+    Paired::new(pairing)
 }
 
 /// The one loop that calls both arms, so that its placement favours neither.

@@ -10,6 +10,7 @@
 //! | Check two kernels and compare them | [`compare_kernels`] |
 //! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
 //! | See where the CPU's matrix product spends its time | [`profile_matmul`] |
+//! | Time commands on your own wgpu device | `wgpu_31`, with the `wgpu-31` feature |
 //! | Read a saved record | [`record::Record`] |
 //!
 //! A kernel that is wrong gets no time. Each is checked against an f64 reference before it is
@@ -65,6 +66,8 @@ mod closure;
 mod fitness;
 mod platform;
 mod run;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
 
 // Shared with the command line, which pins this crate's exact version.
 #[doc(hidden)]

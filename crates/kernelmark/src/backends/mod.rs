@@ -1,6 +1,8 @@
 //! The backends, by name.
 
 pub mod cpu;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu;
 
 use std::fmt;
 use std::str::FromStr;
@@ -38,6 +40,9 @@ pub struct Backend {
 
 pub const BACKENDS: &[Backend] = &[
     Backend { name: "cpu", driver: Some(Driver { discover: cpu::discover, open: cpu::open }) },
+    #[cfg(feature = "wgpu-31")]
+    Backend { name: "wgpu", driver: Some(Driver { discover: wgpu::discover, open: wgpu::open }) },
+    #[cfg(not(feature = "wgpu-31"))]
     Backend { name: "wgpu", driver: None },
     Backend { name: "cuda", driver: None },
     Backend { name: "rocm", driver: None },
@@ -65,7 +70,22 @@ pub fn validate_kernel(choice: &KernelChoice) -> Result<()> {
     if !KERNELS.contains(&choice.name.as_str()) {
         return Err(unknown("kernel", &choice.name, KERNELS));
     }
+    choice.allow_only(&[&["isa"][..], &WGPU_SWITCHES].concat())?;
+    WGPU_SWITCHES.iter().try_for_each(|key| switch(choice, key).map(drop))?;
     cpu::forced_isa(choice).map(drop)
+}
+
+/// The settings that only wgpu's kernels take.
+const WGPU_SWITCHES: [&str; 2] = ["bounds_checks", "subgroups"];
+
+/// A setting that is `on` or `off`, if it is given.
+fn switch(choice: &KernelChoice, key: &str) -> Result<Option<bool>> {
+    let parse = |value| match value {
+        "on" | "off" => Ok(value == "on"),
+        _ => Err(Error::invalid(format!("{choice}: `{key}` cannot be `{value}`"))
+            .with_help("use on or off")),
+    };
+    choice.setting(key).map(parse).transpose()
 }
 
 /// A device as people name it: `cpu`, or `cuda:1`.

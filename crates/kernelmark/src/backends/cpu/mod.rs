@@ -109,6 +109,9 @@ impl Device for Cpu {
 
     fn kernel(&self, choice: &KernelChoice) -> Result<Box<dyn Kernel>> {
         super::validate_kernel(choice)?;
+        if let Some((key, _)) = choice.settings.iter().find(|setting| setting.0 != "isa") {
+            return Err(Error::unsupported(format!("the CPU has no setting `{key}`")));
+        }
         self.threads.set(self.threads.get().max(choice.threads));
         if let Some(kernel) = tuned::Tuned::choose(choice)? {
             return Ok(Box::new(kernel));
@@ -167,7 +170,6 @@ pub fn peers() -> Vec<(&'static str, Result<String>)> {
 
 /// The instruction set that a kernel's settings force, if they do.
 pub(super) fn forced_isa(choice: &KernelChoice) -> Result<Option<Isa>> {
-    choice.allow_only(&["isa"])?;
     let parse = |name: &str| {
         name.parse()
             .map_err(|_| unknown("instruction set", name, ["portable", "avx2", "avx512", "neon"]))

@@ -1,0 +1,10 @@
+//! The wgpu backend, on whichever adapter it lists first. They are one program because each that
+//! links wgpu is slow to build.
+
+mod closures;
+mod commands;
+mod failures;
+mod kernels;
+mod scripted;
+mod support;
+mod timing;
