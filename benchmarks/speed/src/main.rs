@@ -14,13 +14,13 @@ use kernelmark_core::random::Random;
 
 const DOC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cpu-speed.md");
 const RUNS: usize = 3;
-const TABLES: [&str; 7] =
-    ["gemm-1", "gemm-2", "deepbench", "random", "gemv", "streaming", "fusion"];
+const TABLES: [&str; 8] =
+    ["gemm-1", "gemm-2", "deepbench", "random", "gemv", "streaming", "fusion-1", "fusion-2"];
 const LIBRARIES: [&str; 3] = ["openblas", "blis", "onednn"];
 const CRATES: [&str; 2] = ["faer", "matrixmultiply"];
 const GEMM: &str = "matmul:size={64,128,256,257,512,1000,1024,2048} matmul:m=8,n=64,k=64 matmul:m=16,n=4096,k=4096 matmul:m=128,n=3072,k=768 matmul:m=35,n=700,k=2048";
 const SMALLEST: &str = "matmul:m=8,n=64,k=64";
-const FUSED: &str = "attention ffn ffn:gated=1 matmul_bias_relu matmul_bias_relu:size=512";
+const FUSED: &str = "attention ffn ffn:gated=1 ffn:tokens=64,hidden=128,inner=512 matmul_bias_relu matmul_bias_relu:size=512";
 /// Shapes drawn from this seed are for judging, never for tuning.
 const UNSEEN_SEED: u64 = 20_261_225;
 
@@ -34,11 +34,12 @@ fn main() {
         let table = match name {
             "gemm-1" => against_all(1),
             "gemm-2" => against_all(2),
-            "deepbench" => against_one("openblas", &deepbench_cases(deepbench)),
-            "random" => against_one("openblas", &random_cases()),
-            "gemv" => against_one("openblas", "gemv"),
+            "deepbench" => against_one("openblas", &deepbench_cases(deepbench), 1),
+            "random" => against_one("openblas", &random_cases(), 1),
+            "gemv" => against_one("openblas", "gemv", 1),
             "streaming" => against_a_pass(),
-            _ => against_one("unfused", FUSED),
+            "fusion-1" => against_one("unfused", FUSED, 1),
+            _ => against_one("unfused", FUSED, 2),
         };
         println!("{name}\n{table}");
         let (doc, marker) = (fs::read_to_string(DOC).unwrap(), format!("<!-- {name} -->\n"));
@@ -172,8 +173,8 @@ fn against_all(threads: usize) -> String {
         )
 }
 
-fn against_one(rival: &str, cases: &str) -> String {
-    let results = compare(rival, cases, 1);
+fn against_one(rival: &str, cases: &str, threads: usize) -> String {
+    let results = compare(rival, cases, threads);
     let mut table =
         format!("| Case | GFLOP/s | {rival} | Runs called slower |\n|---|--:|--:|--:|\n");
     for (case, runs) in names(cases).iter().zip(&results) {
