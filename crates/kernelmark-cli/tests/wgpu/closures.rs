@@ -36,7 +36,7 @@ fn least_ms(
 #[test]
 fn the_device_clock_agrees_with_the_host_on_a_long_dispatch() {
     let Some(own) = Own::alone() else { return };
-    let spin = Spin::lasting(&own, 6.0);
+    let spin = Spin::lasting(&own, 12.0);
     assert_settles_in(0.85..1.15, || {
         let [mut device, mut host] = [f64::INFINITY; 2];
         for _ in 0..6 {
