@@ -236,7 +236,11 @@ impl BenchResult {
             self.ceiling.as_ref().zip(self.median_ns.filter(|ns| *ns > 0.0))
         {
             let (arithmetic, traffic) = ceiling.least_ns(self.flops, self.bytes);
-            self.peak_fraction = Some(arithmetic.max(traffic) / median_ns);
+            let fraction = arithmetic.max(traffic) / median_ns;
+            self.peak_fraction = Some(fraction);
+            if fraction > 1.25 {
+                self.warnings.push("this is past the measured ceiling: something slowed the probe, or the threads or cost are declared wrongly".to_owned());
+            }
             self.bound = Some(if arithmetic >= traffic {
                 "compute".to_owned()
             } else {

@@ -36,6 +36,7 @@ impl Labels {
         let is_needed = [&kernel, &device, &threads, &cache].iter().any(|shared| shared.is_none());
         let (varies_device, varies_threads, varies_cache) =
             (device.is_none(), threads.is_none(), cache.is_none());
+        let threads = threads.filter(|_| results.clone().any(|result| result.device == "cpu"));
         let subject: Vec<String> =
             kernel.filter(|_| !is_needed).into_iter().chain(device).collect();
         let conditions = [cache, timing].into_iter().flatten().filter(|_| is_timed);
@@ -154,6 +155,8 @@ pub(super) struct Table {
     is_timed: bool,
     /// Warnings, each said once below the table and marked by number in its rows.
     notes: Vec<String>,
+    /// The GPUs named so far. Only a worker learns a device's name.
+    gpus: Vec<String>,
 }
 
 /// Prints a whole record.
@@ -172,7 +175,7 @@ impl Table {
         };
         let case_width = widest("case", &|result| result.case.chars().count());
         let label_width = widest("kernel", &|result| labels.of(result).chars().count());
-        Self { labels, case_width, label_width, is_timed, notes: Vec::new() }
+        Self { labels, case_width, label_width, is_timed, notes: Vec::new(), gpus: Vec::new() }
     }
 
     fn names(&self, case: &str, label: &str) -> String {
@@ -230,6 +233,13 @@ impl Table {
         results: &[&BenchResult],
         finding: Option<&Finding>,
     ) {
+        for result in results.iter().filter(|result| result.device != "cpu") {
+            let gpu = result.adapter.as_ref().map(|name| format!("{} is {name}", result.device));
+            if let Some(gpu) = gpu.filter(|gpu| !self.gpus.contains(gpu)) {
+                terminal.line(&terminal.paint(Colour::Dim, &gpu));
+                self.gpus.push(gpu);
+            }
+        }
         for (side, result) in results.iter().enumerate() {
             let measurement = result.measurement();
             let median = measurement.as_ref().map(|measurement| time(measurement.median_ns()));
