@@ -11,6 +11,7 @@
 //! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
 //! | See where the CPU's matrix product spends its time | [`profile_matmul`] |
 //! | Time commands on your own wgpu device | `wgpu_31`, with the `wgpu-31` feature |
+//! | Time a closure on your own CUDA or HIP stream | `GpuStream`, with the `cuda` feature |
 //! | Read a saved record | [`record::Record`] |
 //!
 //! A kernel that is wrong gets no time. Each is checked against an f64 reference before it is
@@ -74,6 +75,8 @@ pub mod wgpu_31;
 pub mod harness;
 
 pub use backends::cpu::{Cpu, FnKernel, Profile, profile_matmul};
+#[cfg(feature = "cuda")]
+pub use backends::cuda::GpuStream;
 pub use backends::open_device;
 pub use bench::{Bench, Group};
 pub use closure::{Fallible, Paired, do_bench, do_bench_paired};

@@ -1,6 +1,8 @@
 //! The backends, by name.
 
 pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu;
 
@@ -44,7 +46,13 @@ pub const BACKENDS: &[Backend] = &[
     Backend { name: "wgpu", driver: Some(Driver { discover: wgpu::discover, open: wgpu::open }) },
     #[cfg(not(feature = "wgpu-31"))]
     Backend { name: "wgpu", driver: None },
+    #[cfg(feature = "cuda")]
+    Backend { name: "cuda", driver: Some(cuda::CUDA) },
+    #[cfg(not(feature = "cuda"))]
     Backend { name: "cuda", driver: None },
+    #[cfg(feature = "cuda")]
+    Backend { name: "rocm", driver: Some(cuda::ROCM) },
+    #[cfg(not(feature = "cuda"))]
     Backend { name: "rocm", driver: None },
     Backend { name: "metal", driver: None },
     Backend { name: "mlx", driver: None },
@@ -69,6 +77,13 @@ pub const KERNELS: &[&str] = &[
 pub fn validate_kernel(choice: &KernelChoice) -> Result<()> {
     if !KERNELS.contains(&choice.name.as_str()) {
         return Err(unknown("kernel", &choice.name, KERNELS));
+    }
+    if choice.name == "cublas" {
+        choice.allow_only(&["math"])?;
+        return match choice.setting("math") {
+            None | Some("tf32") => Ok(()),
+            Some(math) => Err(unknown("math mode", math, ["tf32"])),
+        };
     }
     choice.allow_only(&[&["isa"][..], &WGPU_SWITCHES].concat())?;
     WGPU_SWITCHES.iter().try_for_each(|key| switch(choice, key).map(drop))?;

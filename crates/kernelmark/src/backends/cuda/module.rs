@@ -1,0 +1,118 @@
+//! Compiled code on the card, and launches of it.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use kernelmark_core::{Error, Result};
+
+use super::compiler::Binary;
+use super::context::{Context, Owned};
+use super::ffi::driver::NOT_FOUND;
+use super::ffi::{Handle, output};
+
+pub struct Module(Rc<Owned>);
+
+impl Module {
+    pub fn load(context: &Rc<Context>, binary: &Binary) -> Result<Self> {
+        let unload = context.driver.calls.unload_module;
+        // SAFETY: the image is the compiler's, and ends in a NUL in case it is text.
+        let module = unsafe {
+            Owned::new(context, "loading kernels", unload, |calls, to| {
+                (calls.load_module)(to, binary.image.as_ptr().cast())
+            })
+        };
+        Ok(Self(Rc::new(module?)))
+    }
+
+    /// The kernel with this symbol, if there is one. `name` stands for it in errors.
+    pub fn find(&self, symbol: &CStr, name: &str) -> Result<Option<Function>> {
+        let Owned { context, handle, .. } = self.0.as_ref();
+        context.enter()?;
+        // SAFETY: the module is live, and it writes one handle.
+        let found = output(null_mut(), |to| unsafe {
+            (context.driver.calls.function)(to, *handle, symbol.as_ptr())
+        });
+        match found {
+            Ok(handle) => {
+                let doing = format!("launching {name}").into();
+                Ok(Some(Function { module: Rc::clone(&self.0), handle, doing }))
+            }
+            Err(NOT_FOUND) => Ok(None),
+            Err(status) => Err(context.driver.error(&format!("loading {name}"), status)),
+        }
+    }
+
+    pub fn function(&self, symbol: &CStr, name: &str) -> Result<Function> {
+        self.find(symbol, name)?.ok_or_else(|| Error::failed(format!("{name} was not compiled")))
+    }
+}
+
+#[derive(Clone)]
+pub struct Function {
+    module: Rc<Owned>,
+    handle: Handle,
+    doing: Rc<str>,
+}
+
+/// A line of blocks, each a rectangle of threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub blocks: usize,
+    pub block: [usize; 2],
+}
+
+impl Function {
+    /// Each argument lies in the low bytes of its word.
+    ///
+    /// # Safety
+    /// The arguments are those that the kernel takes, and with this grid it touches only memory
+    /// that outlives every launch of the result.
+    pub unsafe fn bind(&self, grid: Grid, arguments: Vec<u64>) -> Result<Call> {
+        let Grid { blocks, block: [x, y] } = grid;
+        let most_threads = self.module.context.driver.vendor.facts().most_threads;
+        let most = (most_threads / (x * y) as u64).min(i32::MAX as u64);
+        if blocks as u64 > most {
+            let message = format!("{}: {blocks} blocks are past the limit of {most}", self.doing);
+            return Err(Error::unsupported(message).with_help("use smaller sizes"));
+        }
+        let pointers = arguments.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast());
+        Ok(Call { function: self.clone(), grid, pointers: pointers.collect(), _words: arguments })
+    }
+}
+
+/// A launch with nothing left to work out.
+pub struct Call {
+    function: Function,
+    grid: Grid,
+    pointers: Vec<*mut c_void>,
+    _words: Vec<u64>,
+}
+
+impl Call {
+    pub fn launch(&self) -> Result<()> {
+        let (Function { module, handle, doing }, context) =
+            (&self.function, &self.function.module.context);
+        let [blocks, x, y] =
+            [self.grid.blocks, self.grid.block[0], self.grid.block[1]].map(|n| n as u32);
+        let arguments = self.pointers.as_ptr().cast_mut();
+        // SAFETY: `bind`'s caller vouched for the arguments, which the driver only reads.
+        context.call(doing, |calls| unsafe {
+            (calls.launch)(
+                *handle,
+                blocks,
+                1,
+                1,
+                x,
+                y,
+                1,
+                0,
+                module.context.stream,
+                arguments,
+                null_mut(),
+            )
+        })?;
+        context.count_launches(1);
+        Ok(())
+    }
+}
