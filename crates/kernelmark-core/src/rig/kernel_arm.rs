@@ -22,6 +22,8 @@ pub struct KernelArm<'a> {
     timer: Box<dyn Timer + 'a>,
     /// Unusable readings so far, until the timer has given one good one.
     strikes: Option<u32>,
+    /// By the host's clock, over those readings.
+    quickest_call_ns: f64,
     /// In end-to-end timing, the host's side of the copies that are inside the clock.
     transfers: Option<Transfers>,
     bindings: Vec<Vec<Binding>>,
@@ -52,6 +54,7 @@ impl<'a> KernelArm<'a> {
             launch: kernel.prepare(device, &workspace.problem, &bindings)?,
             timer: if rig.timing == Timing::Kernel { device.timer() } else { host_timer(device) },
             strikes: Some(0),
+            quickest_call_ns: f64::INFINITY,
             transfers: (rig.timing == Timing::EndToEnd).then(Transfers::default),
             bindings,
         })
@@ -134,11 +137,18 @@ impl<'a> KernelArm<'a> {
     }
 
     /// Moves to the host's clock if the device's has only ever failed, on work long enough for it.
-    fn judge_timer(&mut self, reading: Option<f64>, host_ns: f64) {
+    ///
+    /// A coarse clock rightly reads zero on short work, which a preempted host mistakes for long.
+    /// So the quickest call so far is the measure, and only very long work is believed at once.
+    fn judge_timer(&mut self, reading: Option<f64>, calls: u64, host_ns: f64) {
+        const LONGER_THAN_A_PREEMPTION_NS: f64 = 5e7;
         let Some(strikes) = self.strikes else { return };
-        self.strikes =
-            reading.is_none().then_some(strikes + u32::from(host_ns > 10.0 * self.timer.step_ns()));
-        if self.strikes == Some(3) {
+        self.quickest_call_ns = self.quickest_call_ns.min(host_ns / calls as f64);
+        let work_ns = self.quickest_call_ns * calls as f64;
+        let strikes = if work_ns > 10.0 * self.timer.step_ns() { strikes + 1 } else { 0 };
+        self.strikes = reading.is_none().then_some(strikes);
+        let enough = if work_ns > LONGER_THAN_A_PREEMPTION_NS { 3 } else { 8 };
+        if self.strikes.is_some_and(|strikes| strikes >= enough) {
             self.timer = host_timer(self.device);
             self.warnings.push("the device's clock gave no usable reading, so these times are by the host's and include submission".to_owned());
         }
@@ -221,7 +231,7 @@ impl Arm for KernelArm<'_> {
         self.evict_if_cold()?;
         let start = Instant::now();
         let reading = self.time(0, calls, true)?;
-        self.judge_timer(reading, start.elapsed().as_nanos() as f64);
+        self.judge_timer(reading, calls, start.elapsed().as_nanos() as f64);
         Ok(reading)
     }
 

@@ -41,6 +41,7 @@ struct Scripted {
     cpu: Cpu,
     info: DeviceInfo,
     reading: Option<f64>,
+    timer: fn(&Scripted) -> Box<dyn Timer + '_>,
     ceiling: Option<Ceiling>,
     events: RefCell<String>,
     allocations_in_clock: RefCell<Vec<usize>>,
@@ -54,6 +55,7 @@ impl Scripted {
             cpu: Cpu::new(),
             info,
             reading,
+            timer: |device| Box::new(device),
             ceiling: None,
             events: RefCell::new(String::with_capacity(1 << 20)),
             allocations_in_clock: RefCell::default(),
@@ -85,7 +87,7 @@ impl Device for Scripted {
     }
 
     fn timer(&self) -> Box<dyn Timer + '_> {
-        Box::new(self)
+        (self.timer)(self)
     }
 
     fn ceiling(&self, _: &Workload) -> Option<Ceiling> {
@@ -297,4 +299,36 @@ fn one_stray_write_is_caught_even_during_timing() {
             "{result}"
         );
     }
+}
+
+#[test]
+fn a_coarse_clock_is_not_given_up_because_the_host_was_held_up() {
+    /// Ticks once in 32 calls, while the host stalls in the first samples.
+    struct Coarse<'a>(&'a Scripted, u32);
+
+    impl Timer for Coarse<'_> {
+        fn clock(&self) -> Clock {
+            Clock::Device
+        }
+
+        fn step_ns(&self) -> f64 {
+            65_536.0
+        }
+
+        fn time(&mut self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<f64>> {
+            self.0.events.borrow_mut().clear();
+            work()?;
+            self.1 += 1;
+            if self.1 <= 5 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            let ticks = self.0.events.borrow().len() / 32;
+            Ok((ticks > 0).then_some(ticks as f64 * 65_536.0))
+        }
+    }
+
+    let mut device = Scripted::new(None);
+    device.timer = |device| Box::new(Coarse(device, 0));
+    let result = doubling(&device, &brief());
+    assert_eq!((result.clock, result.median_ns), (Clock::Device, Some(2048.0)), "{result:?}");
 }
