@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use kernelmark_core::device::{Cache, Ceiling, Workload};
-use kernelmark_kernels::Engine;
+use kernelmark_kernels::{Engine, MatRef};
 
 use super::buffer::Floats;
 use crate::platform;
@@ -12,6 +12,8 @@ use crate::platform;
 /// Long against the clock and against waking threads, and short enough to miss most interruptions.
 const BURST: Duration = Duration::from_micros(400);
 const BURSTS: usize = 6;
+/// The probe's data is whole rows of this many floats.
+const ROW: usize = 2048;
 
 pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
     // Unoptimised probes would report the compiler's ceiling, and not the hardware's.
@@ -27,7 +29,7 @@ pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
         Cache::Warm => work.working_set.max(16384 * work.threads as u64).min(beyond_caches),
         _ => beyond_caches,
     };
-    let mut data = Floats::new((size as usize / 4).next_multiple_of(2048)).ok()?;
+    let mut data = Floats::new((size as usize / 4).next_multiple_of(ROW)).ok()?;
     let mut ceiling = Ceiling::new(
         flops_per_s,
         bandwidth(&mut engine, data.as_mut_slice(), work),
@@ -41,10 +43,7 @@ pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
 /// The bytes read and written per second, by streaming in the same proportions as the work.
 fn bandwidth(engine: &mut Engine, data: &mut [f32], work: &Workload) -> f64 {
     let size = size_of_val(data) as f64;
-    let reading = best_rate(|repeats| {
-        black_box(engine.stream_read(data, repeats));
-        size * repeats as f64
-    });
+    let reading = read_rate(engine, data);
     // Each byte written goes with one byte read, and the rest are only read.
     let traffic =
         work.working_set as f64 + if work.is_in_place { work.written as f64 } else { 0.0 };
@@ -63,6 +62,21 @@ fn bandwidth(engine: &mut Engine, data: &mut [f32], work: &Workload) -> f64 {
         })
     };
     (paired / writing + (1.0 - paired) / reading).recip()
+}
+
+/// The better of one run through memory and several at once. Beyond its own caches a core keeps more
+/// loads in flight with several, which is how the matrix-vector product reads.
+fn read_rate(engine: &mut Engine, data: &[f32]) -> f64 {
+    let size = size_of_val(data) as f64;
+    let one_run = best_rate(|repeats| {
+        black_box(engine.stream_read(data, repeats));
+        size * repeats as f64
+    });
+    let (x, mut y) = (vec![1.0; data.len() / ROW], vec![0.0; ROW]);
+    one_run.max(best_rate(|repeats| {
+        let product = |_| engine.gemv(&x, MatRef::new(data, x.len(), ROW)?, &mut y);
+        (0..repeats).try_for_each(product).map_or(0.0, |()| size * repeats as f64)
+    }))
 }
 
 /// `work(repeats)` returns how much it did.
