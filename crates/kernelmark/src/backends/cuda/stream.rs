@@ -121,11 +121,15 @@ impl GpuStream {
         let mut votes = [0; 2];
         while !votes.contains(&MAJORITY) {
             context.synchronize()?;
+            let start = Instant::now();
             call()?;
             context.wait()?;
+            // After a long wait the host's caches are cold, so its next call is slow even if the
+            // device is idle.
+            let noise = NOISE + start.elapsed() / 100;
             // Waiting for an idle device has a cost too.
             let (busy, idle) = (wait_for_all()?, wait_for_all()?);
-            votes[usize::from(busy > 2 * idle + NOISE)] += 1;
+            votes[usize::from(busy > 2 * idle + noise)] += 1;
         }
         Ok(votes[1] == MAJORITY)
     }
