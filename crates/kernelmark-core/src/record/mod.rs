@@ -5,6 +5,7 @@ mod diff;
 mod machine;
 mod result;
 mod store;
+mod trial;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ pub use machine::{Conditions, Machine};
 pub use result::{BenchResult, Check, CheckKind, Status};
 #[doc(hidden)]
 pub use store::{Entry, Journal};
+pub use trial::{Stage, Trial};
 
 use crate::device::{Ceiling, PeakRate};
 use crate::words::word_enum;

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Trial;
 use crate::device::{Cache, Ceiling, Clock, GpuPeak, Timing};
 use crate::sampler::Outcome;
 use crate::units::rate;
@@ -168,6 +169,9 @@ pub struct BenchResult {
     /// A GPU's most extreme readings while the samples were taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_peak: Option<GpuPeak>,
+    /// Its place in a search, if `tune` measured it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
     /// Reasons to read the time with care, each with its remedy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -213,6 +217,7 @@ impl BenchResult {
             bound: None,
             ceiling: None,
             gpu_peak: None,
+            trial: None,
             warnings: Vec::new(),
         }
     }
