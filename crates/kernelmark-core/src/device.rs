@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::choice::KernelChoice;
 use crate::clock::HostTimer;
+use crate::launcher::Launcher;
 pub use crate::readings::GpuPeak;
 use crate::words::word_enum;
 use crate::{DType, Precision, Problem, Result};
@@ -114,9 +115,9 @@ pub trait Device: Any {
         FreeMemory::default()
     }
 
-    /// Measures, now, the best that the device can do for work like this.
-    fn ceiling(&self, _work: &Workload) -> Option<Ceiling> {
-        None
+    /// Measures, now, the best that the device can do for work like this, if it has a way to.
+    fn ceiling(&self, _work: &Workload) -> Result<Option<Ceiling>> {
+        Ok(None)
     }
 
     /// Measures what [`ceiling`](Self::ceiling) leaves out: arithmetic in types other than f32 and
@@ -128,6 +129,12 @@ pub trait Device: Any {
     /// The most extreme readings in force since the last call. It is called on both sides of every
     /// sample, so it must not wait for a sensor.
     fn take_peak_readings(&self) -> Option<GpuPeak> {
+        None
+    }
+
+    /// Its launches in their parts, for the probes of `overhead`.
+    #[doc(hidden)]
+    fn launcher(&self) -> Option<&dyn Launcher> {
         None
     }
 }
@@ -151,6 +158,14 @@ pub struct Binding {
     pub offset: usize,
     /// The tensor's size in bytes.
     pub bytes: usize,
+}
+
+impl Binding {
+    /// A new buffer with no guard regions.
+    #[doc(hidden)]
+    pub fn allocate(device: &dyn Device, bytes: usize) -> Result<Self> {
+        Ok(Self { buffer: device.allocate(bytes)?, offset: 0, bytes })
+    }
 }
 
 /// A way to compute problems: built in, a vendor's library, or the user's own.

@@ -18,6 +18,8 @@ pub mod check;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
+pub mod launcher;
+#[doc(hidden)]
 pub mod patterns;
 #[doc(hidden)]
 pub mod random;

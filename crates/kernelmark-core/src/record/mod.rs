@@ -3,6 +3,7 @@
 mod comparison;
 mod diff;
 mod machine;
+mod probe;
 mod result;
 mod store;
 mod trial;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use comparison::{Comparison, Finding, Gate, Verdict};
 pub use diff::{UNPAIRED_NOISE, diff};
 pub use machine::{Conditions, Machine};
+pub use probe::{DriverProbe, Style};
 pub use result::{BenchResult, Check, CheckKind, Status};
 #[doc(hidden)]
 pub use store::{Entry, Journal};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Trial;
+use super::{DriverProbe, Trial};
 use crate::device::{Cache, Ceiling, Clock, GpuPeak, Timing};
 use crate::sampler::Outcome;
 use crate::units::rate;
@@ -66,7 +66,8 @@ pub struct Check {
 }
 
 impl Check {
-    pub(crate) fn new(kind: CheckKind) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: CheckKind) -> Self {
         Self { kind, max_abs_error: 0.0, worst_over_tolerance: 0.0, rounds: 1 }
     }
 
@@ -172,6 +173,9 @@ pub struct BenchResult {
     /// Its place in a search, if `tune` measured it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
+    /// Its settings, if it is one of `overhead`'s probes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<DriverProbe>,
     /// Reasons to read the time with care, each with its remedy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -218,6 +222,7 @@ impl BenchResult {
             ceiling: None,
             gpu_peak: None,
             trial: None,
+            probe: None,
             warnings: Vec::new(),
         }
     }

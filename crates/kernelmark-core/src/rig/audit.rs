@@ -15,7 +15,7 @@ const REPLAY_TRIALS: usize = 8;
 
 impl KernelArm<'_> {
     /// The ceiling for this work, unless the kernel beats what the whole device can do.
-    pub(super) fn ceiling(&self, median_ns: f64) -> Result<Option<Ceiling>> {
+    pub(super) fn ceiling(&mut self, median_ns: f64) -> Result<Option<Ceiling>> {
         let workspace = self.workspace.borrow();
         let problem = &workspace.problem;
         if problem.flops == 0 && problem.bytes == 0 {
@@ -31,7 +31,11 @@ impl KernelArm<'_> {
             cache: self.cache,
             dtype: problem.dtype(),
         };
-        let ceiling = self.device.ceiling(&work);
+        let ceiling = self.device.ceiling(&work).unwrap_or_else(|error| {
+            let remedy = error.help().map(|help| format!("; {help}")).unwrap_or_default();
+            self.warnings.push(format!("no ceiling was measured: {}{remedy}", error.message()));
+            None
+        });
         // Only a graph is known to need every byte of its tensors: a gather does not.
         let bytes = if problem.graph().is_some() { problem.bytes } else { 0 };
         let impossible_under_ns = |ceiling: &Ceiling| {
@@ -41,8 +45,8 @@ impl KernelArm<'_> {
                 .filter(|least| *least > PAST_THE_CEILING * median_ns)
         };
         // Confirmed against warm ceilings, in case eviction left some of the data behind.
-        let again =
-            || impossible_under_ns(&self.device.ceiling(&Workload { cache: Cache::Warm, ..work })?);
+        let warm = Workload { cache: Cache::Warm, ..work };
+        let again = || impossible_under_ns(&self.device.ceiling(&warm).ok()??);
         match ceiling
             .as_ref()
             .and_then(impossible_under_ns)

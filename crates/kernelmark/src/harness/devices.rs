@@ -95,13 +95,14 @@ pub(super) fn peak(choice: &DeviceChoice, threads: usize) -> Result<Peak> {
         (choice.backend.clone(), device.info().adapter.clone(), threads);
     // The best of several, since a neighbour can only ever slow a probe down.
     let best = |work| {
-        (0..3).filter_map(|_| device.ceiling(&work)).reduce(|mut best, next| {
+        let tries = (0..3).map(|_| device.ceiling(&work)).collect::<Result<Vec<_>>>()?;
+        Ok(tries.into_iter().flatten().reduce(|mut best, next| {
             (best.flops_per_s, best.bytes_per_s) =
                 (best.flops_per_s.max(next.flops_per_s), best.bytes_per_s.max(next.bytes_per_s));
             best
-        })
+        }))
     };
-    peak.ceilings = workloads.filter_map(best).collect();
+    peak.ceilings = workloads.filter_map(|work| best(work).transpose()).collect::<Result<_>>()?;
     peak.rates = device.peak_rates()?;
     if !device.info().shares_host_memory {
         peak.rates.extend(transfer_rates(device.as_ref())?);

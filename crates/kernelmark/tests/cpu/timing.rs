@@ -42,7 +42,7 @@ struct Scripted {
     info: DeviceInfo,
     reading: Option<f64>,
     timer: fn(&Scripted) -> Box<dyn Timer + '_>,
-    ceiling: Option<Ceiling>,
+    ceiling: Result<Option<Ceiling>>,
     events: RefCell<String>,
     allocations_in_clock: RefCell<Vec<usize>>,
 }
@@ -56,7 +56,7 @@ impl Scripted {
             info,
             reading,
             timer: |device| Box::new(device),
-            ceiling: None,
+            ceiling: Ok(None),
             events: RefCell::new(String::with_capacity(1 << 20)),
             allocations_in_clock: RefCell::default(),
         }
@@ -90,7 +90,7 @@ impl Device for Scripted {
         (self.timer)(self)
     }
 
-    fn ceiling(&self, _: &Workload) -> Option<Ceiling> {
+    fn ceiling(&self, _: &Workload) -> Result<Option<Ceiling>> {
         self.ceiling.clone()
     }
 }
@@ -209,13 +209,22 @@ fn beating_the_ceiling_is_suspect_only_where_the_ceiling_is_the_whole_devices() 
         let (mut device, mut ceiling) =
             (Scripted::new(Some(reading)), Ceiling::new(1e9, 1e12, "DRAM"));
         (ceiling.covers_matrix_units, ceiling.headroom) = (covers_matrix_units, headroom);
-        device.ceiling = Some(ceiling);
+        device.ceiling = Ok(Some(ceiling));
         let result = doubling(&device, &brief());
         (result.status, result.share_of_ceiling())
     };
     assert_eq!(outcome(16_000.0, true, 1.0), (Status::Ok, Some("50% of compute".to_owned())));
     assert_eq!(outcome(1000.0, true, 1.0), (Status::Suspect, None));
     assert_eq!([outcome(1000.0, false, 1.0).0, outcome(1000.0, true, 8.0).0], [Status::Ok; 2]);
+}
+
+#[test]
+fn a_ceiling_that_cannot_be_measured_says_why_and_keeps_the_time() {
+    let mut device = Scripted::new(Some(1000.0));
+    device.ceiling = Err(kernelmark::Error::failed("out of memory").with_help("free some"));
+    let result = doubling(&device, &brief());
+    assert_eq!((result.status, result.median_ns), (Status::Ok, Some(1000.0)));
+    assert!(result.warnings.contains(&"no ceiling was measured: out of memory; free some".into()));
 }
 
 #[test]

@@ -135,8 +135,8 @@ impl Device for Cpu {
         free
     }
 
-    fn ceiling(&self, work: &Workload) -> Option<Ceiling> {
-        ceiling::measure(&self.info.caches, work)
+    fn ceiling(&self, work: &Workload) -> Result<Option<Ceiling>> {
+        Ok(ceiling::measure(&self.info.caches, work))
     }
 }
 

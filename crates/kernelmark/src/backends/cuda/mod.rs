@@ -185,8 +185,8 @@ impl Device for Gpu {
         free
     }
 
-    fn ceiling(&self, work: &Workload) -> Option<Ceiling> {
-        self.probes().and_then(|probes| probes.ceiling(self, work)).ok()
+    fn ceiling(&self, work: &Workload) -> Result<Option<Ceiling>> {
+        self.probes()?.ceiling(self, work).map(Some)
     }
 
     fn peak_rates(&self) -> Result<Vec<PeakRate>> {

@@ -151,8 +151,8 @@ impl Device for Wgpu {
         free
     }
 
-    fn ceiling(&self, work: &Workload) -> Option<Ceiling> {
-        self.measure_ceiling(work).ok()
+    fn ceiling(&self, work: &Workload) -> Result<Option<Ceiling>> {
+        self.measure_ceiling(work).map(Some)
     }
 
     fn peak_rates(&self) -> Result<Vec<PeakRate>> {
