@@ -263,6 +263,7 @@ impl Workload {
 
 /// The measured limits of a device, for one sort of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Ceiling {
     /// Arithmetic.
@@ -297,6 +298,7 @@ impl Ceiling {
 
 /// The most that one part of a device was seen to do in a second.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PeakRate {
     /// The part, such as `f16 matrix units`, `DRAM copy` or `upload`.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A GPU's most extreme readings while the samples were taken. Each is optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct GpuPeak {

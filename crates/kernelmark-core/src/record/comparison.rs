@@ -63,6 +63,7 @@ impl Gate {
 
 /// What a comparison found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     /// Said of B.
@@ -96,6 +97,7 @@ impl fmt::Display for Finding {
 
 /// A finding on two of a record's results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Comparison {
     /// The case.

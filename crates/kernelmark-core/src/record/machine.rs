@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A machine, and the build that ran on it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Machine {
@@ -41,6 +42,7 @@ impl Machine {
 
 /// Signs of throttling and contention. Each is absent where the system does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Conditions {

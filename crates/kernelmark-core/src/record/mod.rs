@@ -3,21 +3,27 @@
 mod comparison;
 mod diff;
 mod machine;
+mod part;
 mod probe;
 mod result;
+mod schema;
 mod store;
 mod trial;
+mod workload;
 
 use serde::{Deserialize, Serialize};
 
 pub use comparison::{Comparison, Finding, Gate, Verdict};
 pub use diff::{UNPAIRED_NOISE, diff};
 pub use machine::{Conditions, Machine};
+pub use part::Part;
 pub use probe::{DriverProbe, Style};
 pub use result::{BenchResult, Check, CheckKind, Status};
+pub use schema::SCHEMA;
 #[doc(hidden)]
-pub use store::{Entry, Journal};
+pub use store::{Entry, Journal, replaceable, write_atomically};
 pub use trial::{Stage, Trial};
+pub use workload::{ModelWorkload, Usage};
 
 use crate::device::{Ceiling, PeakRate};
 use crate::words::word_enum;
@@ -27,6 +33,7 @@ pub const FORMAT: u32 = 1;
 
 /// The results of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Record {
     /// The version of the format.
@@ -47,10 +54,17 @@ pub struct Record {
     /// Ceilings that were measured for their own sake.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
+    /// The passes through a model that the cases come from, with their call counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<ModelWorkload>,
+    /// The parts of a split sweep that the record holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
 }
 
 /// A device's ceilings, one for each memory level.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Peak {
     /// The backend.
@@ -84,6 +98,7 @@ word_enum! {
 
 /// A kernel on a case that the old and new sides do not have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Change {
     /// The case.
@@ -112,6 +127,8 @@ impl Record {
             comparisons: Vec::new(),
             changes: Vec::new(),
             peaks: Vec::new(),
+            workloads: Vec::new(),
+            parts: Vec::new(),
         }
     }
 

@@ -24,6 +24,7 @@ word_enum! {
 
 /// The settings of one of `overhead`'s probes, whose name is the result's `pattern`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct DriverProbe {

@@ -52,6 +52,7 @@ word_enum! {
 
 /// How far a kernel's results were from the reference.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Check {
     /// Which check ran.
@@ -89,6 +90,7 @@ impl Check {
 
 /// One kernel on one case: whether it is right and, if so, how fast. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct BenchResult {
     /// Its name within a record, such as `r2`.

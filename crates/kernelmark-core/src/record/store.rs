@@ -97,7 +97,8 @@ fn malformed(error: serde_json::Error) -> Error {
     }
 }
 
-fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+/// Leaves `path` with either its old contents or all of the new.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     // Renaming over a link would replace the link, and not the file that it points to.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let temporary = with_suffix(&target, &format!(".{}.tmp", std::process::id()));
@@ -133,7 +134,9 @@ impl Journal {
     /// Starts the journal with `record` as it stands. Whatever would stop the record from being
     /// saved is found now, before anything is measured.
     pub fn start(record_path: &Path, record: &Record, is_resumed: bool) -> Result<Self> {
-        ensure_replaceable(record_path)?;
+        if let Some(earlier) = replaceable(record_path)? {
+            ensure_same_part(&earlier, record).map_err(|error| error.at(record_path.display()))?;
+        }
         if let Some(folder) = record_path.parent() {
             fs::create_dir_all(folder).map_err(|error| cannot("create", folder, &error))?;
         }
@@ -184,22 +187,36 @@ impl Journal {
     }
 }
 
-/// Only a record or an empty file is ever replaced by a record.
-fn ensure_replaceable(path: &Path) -> Result<()> {
-    let Ok(metadata) = path.metadata() else { return Ok(()) };
+/// The record that saving to `path` would replace. Only a record or an empty file ever is.
+pub fn replaceable(path: &Path) -> Result<Option<Record>> {
+    let Ok(metadata) = path.metadata() else { return Ok(None) };
+    if metadata.is_file() && metadata.len() == 0 {
+        return Ok(None);
+    }
     let looks_like_json = || {
         let mut start = Vec::new();
         File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
             && start.contains(&b'{')
     };
-    if metadata.is_file()
-        && (metadata.len() == 0 || (looks_like_json() && Record::load(path).is_ok()))
-    {
-        return Ok(());
+    let earlier = (metadata.is_file() && looks_like_json()).then(|| Record::load(path).ok());
+    earlier.flatten().map(Some).ok_or_else(|| {
+        Error::invalid(format!(
+            "{} exists, and is not a record that this release can read",
+            path.display()
+        ))
+        .with_help("choose another file, or remove it first; `-` means standard output")
+    })
+}
+
+/// The tasks of an array job that all name one file would leave only the last part.
+fn ensure_same_part(earlier: &Record, record: &Record) -> Result<()> {
+    let [part] = &record.parts[..] else { return Ok(()) };
+    match earlier.parts.iter().find(|other| other.is_beside(part) && *other != part) {
+        Some(other) => Err(Error::invalid(format!(
+            "it holds part {}/{} of this sweep, which part {} would replace",
+            other.number, other.of, part.number
+        ))
+        .with_help("give each part its own file, such as part-$SLURM_ARRAY_TASK_ID.json")),
+        None => Ok(()),
     }
-    Err(Error::invalid(format!(
-        "{} exists, and is not a record that this release can read",
-        path.display()
-    ))
-    .with_help("choose another file, or remove it first; `-` means standard output"))
 }

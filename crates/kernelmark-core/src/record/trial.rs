@@ -26,6 +26,7 @@ word_enum! {
 
 /// One configuration of a tuned kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Trial {
     /// The kernel file, without settings.
