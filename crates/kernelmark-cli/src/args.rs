@@ -8,6 +8,8 @@ use kernelmark::Result;
 use kernelmark::harness::{FLAGS, Settings};
 use kernelmark_core::patterns::{Key, Kind, PATTERNS};
 
+use crate::{commands, examples, model};
+
 const EXAMPLES: &str = "\
 Examples:
   kernelmark run                                   the default suite
@@ -21,12 +23,17 @@ Exit codes: 0 fine, 1 regression, 2 bad usage or input, 3 wrong or suspect,
 const CHOOSING: &[&str] = &["device", "threads", "filter", "seed", "timeout"];
 const MEASURING: &[&str] = &["cache", "timing", "warmup", "time", "runs", "require-quiet"];
 const JUDGING: &[&str] = &["margin", "fail-slower"];
-const SAVING: &[&str] = &["json", "markdown", "resume"];
+const SAVING: &[&str] = &["json", "markdown", "resume", "shard"];
 
 fn command_with(name: &'static str, about: &'static str, groups: &[&[&str]]) -> Command {
     let flags = FLAGS.iter().filter(|flag| groups.iter().any(|group| group.contains(&flag.name)));
     Command::new(name).about(about).args(flags.map(|flag| {
         let arg = Arg::new(flag.name).long(flag.name).help(flag.help);
+        let arg = if flag.name == "shard" {
+            arg.num_args(0..=1).default_missing_value("slurm")
+        } else {
+            arg
+        };
         match flag.value {
             Some(value) => arg
                 .value_name(value)
@@ -56,11 +63,11 @@ fn tensors() -> Arg {
         "FILE.safetensors",
         "Use these inputs, and check against `out` if the file has it",
     )
-    .conflicts_with("shapes")
+    .conflicts_with_all(["shapes", "model"])
 }
 
 fn with_cases(command: Command) -> Command {
-    command.args([cases(), shapes()]).after_help(patterns_help())
+    command.args([cases(), shapes()]).args(model::args()).after_help(patterns_help())
 }
 
 fn patterns_help() -> String {
@@ -94,7 +101,7 @@ fn compare() -> Command {
             .requires("rev")
             .help(help)
     };
-    let not_for_builds = ["shapes", "tensors", "device"];
+    let not_for_builds = ["shapes", "tensors", "model", "device"];
     command_with("compare", "Say whether kernel B is faster than kernel A, or a new build than an old", &[CHOOSING, MEASURING, JUDGING, SAVING, &["width", "alternate"]])
         .override_usage("kernelmark compare A B [CASE]... [OPTIONS]\n       kernelmark compare --rev REV [NAME]... [OPTIONS]\n       kernelmark compare --builds OLD NEW [NAME]... [OPTIONS]")
         .args([
@@ -107,6 +114,7 @@ fn compare() -> Command {
             cargo("package", "NAME", "With --rev: build this package's benches; repeatable").short('p'),
             cargo("features", "LIST", "With --rev: build with these Cargo features"),
         ])
+        .args(model::args())
         .after_help(patterns_help())
 }
 
@@ -135,12 +143,15 @@ pub fn command() -> Command {
             with_cases(command_with("check", "Check kernels, and time nothing", &[CHOOSING, SAVING, &["kernel"]])).args([tensors(), dump(), once]),
             compare(),
             command_with("diff", "Compare two saved records, as far as unpaired times allow", &[JUDGING, &["json", "markdown", "filter"]]).args([record("OLD"), record("NEW")]),
-            with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json"]])),
+            with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json", "shard"]])),
             command_with("devices", "Show each backend and library, or why it is missing", &[&["timeout"]]),
             command_with("peak", "Measure a device's compute and bandwidth ceilings", &[&["device", "threads", "timeout", "json"]]),
             command_with("profile", "Show where the CPU's matrix product spends its time", &[&["kernel", "threads", "warmup", "time", "seed"]]).arg(cases().num_args(1..).required(true).help("A matmul or gemv case")),
 command_with("selftest", "Test the clock, the verdicts and the check on this machine", &[&["device", "cache", "time", "seed", "timeout"]]).arg(trials),
+            commands::schema::command(),
+            commands::completions::command(),
         ])
+        .mut_subcommands(examples::add)
 }
 
 pub fn settings(matches: &ArgMatches) -> Result<Settings> {

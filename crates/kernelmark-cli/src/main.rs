@@ -4,6 +4,8 @@ mod args;
 mod cases;
 mod catalog;
 mod commands;
+mod examples;
+mod model;
 mod revision;
 mod shapes;
 mod tensors;

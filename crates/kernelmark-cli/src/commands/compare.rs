@@ -38,8 +38,8 @@ pub fn compare(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     };
     let line_ups: Vec<_> =
         devices.iter().map(|device| arms.iter().map(|arm| arm.on(device)).collect()).collect();
-    let jobs = cases::jobs(cases, matches, settings, Mode::Time, &line_ups)?;
-    harness::run(settings, &[&program], jobs, Vec::new(), &mut |job| {
+    let sweep = cases::choose(cases, matches, settings)?.sweep(settings, Mode::Time, &line_ups)?;
+    harness::run(settings, &[&program], sweep, Vec::new(), &mut |job| {
         job.in_worker(&program, settings)
     })
 }

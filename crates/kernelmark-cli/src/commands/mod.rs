@@ -1,11 +1,13 @@
 //! One module for each command.
 
 mod compare;
+pub mod completions;
 mod devices;
 mod diff;
 mod peak;
 mod profile;
 mod run;
+pub mod schema;
 mod selftest;
 
 use std::fs;
@@ -33,13 +35,15 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
         "peak" => peak::peak(settings),
         "profile" => profile::profile(matches, settings),
         "selftest" => selftest::selftest(matches, settings),
+        "schema" => schema::schema(),
+        "completions" => completions::completions(matches),
         _ => unreachable!("clap knows no command called {name}"),
     }
 }
 
 /// No command writes over its own input, or writes two things to one file.
 fn ensure_files_differ(matches: &ArgMatches, settings: &Settings) -> Result<()> {
-    let inputs = ["shapes", "tensors", "OLD", "NEW"].map(|name| args::path(matches, name));
+    let inputs = ["shapes", "tensors", "model", "OLD", "NEW"].map(|name| args::path(matches, name));
     let outputs = [args::path(matches, "dump"), settings.json.clone(), settings.markdown.clone()];
     let identity = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
     let mut taken: Vec<_> = inputs.iter().flatten().map(|path| identity(path)).collect();

@@ -2,6 +2,9 @@
 
 mod commands;
 mod files;
+mod learning;
+mod models;
+mod shards;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

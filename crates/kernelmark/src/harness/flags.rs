@@ -10,7 +10,7 @@ use kernelmark_core::units::{parse_duration, parse_percent};
 use kernelmark_core::{BenchOptions, CompareOptions, Error, MAX_SAMPLES, Result};
 use regex_lite::Regex;
 
-use super::{Contender, Mode, Task};
+use super::{Contender, Mode, Shard, Task};
 use crate::backends::DeviceChoice;
 
 #[derive(Clone, Debug)]
@@ -26,6 +26,8 @@ pub struct Settings {
     pub json: Option<PathBuf>,
     pub markdown: Option<PathBuf>,
     pub resume: bool,
+    /// `run` and `list` apply it themselves, so they are given the whole sweep.
+    pub shard: Shard,
     given: Vec<&'static str>,
 }
 
@@ -43,6 +45,7 @@ impl Default for Settings {
             json: None,
             markdown: None,
             resume: false,
+            shard: Shard::default(),
             given: Vec::new(),
         }
     }
@@ -95,6 +98,11 @@ pub const FLAGS: &[Flag] = &[
         "Save a summary that suits a pull request; - puts it alone on standard output",
     ),
     flag("resume", "", "Finish the interrupted record that --json names"),
+    flag(
+        "shard",
+        "K/N",
+        "Take the K-th of N parts, from 1; `slurm` takes this task's part of an array job",
+    ),
 ];
 
 fn whole_number<T: FromStr + PartialOrd + std::fmt::Display>(
@@ -179,6 +187,7 @@ impl Settings {
             "json" => self.json = Some(value.into()),
             "markdown" => self.markdown = Some(value.into()),
             "resume" => self.resume = true,
+            "shard" => self.shard = Shard::parse(text)?,
             _ => unreachable!("--{name} is in FLAGS"),
         }
         Ok(())

@@ -4,16 +4,18 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use kernelmark_core::record::{BenchResult, Gate, Record};
+use kernelmark_core::record::{BenchResult, Gate, Machine, Record};
 use kernelmark_core::units::time;
 use kernelmark_core::{Error, Result};
 
 use super::flags::is_stdout;
-use super::table::{Labels, check_text, conclusions, finding_text, machine_warnings};
-use super::{Terminal, plain};
+use super::wording::{check_text, conclusions, finding_text, machine_warnings};
+use super::{
+    Labels, SUM_OF_KERNELS, Terminal, breakdowns, grouped, machine_kinds, plain, workload_notes,
+};
 
 /// The first line of every summary. A bot can find its own comment by it.
-const SIGNATURE: &str = "<!-- kernelmark -->";
+pub const SIGNATURE: &str = "<!-- kernelmark -->";
 
 fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
     Error::invalid(format!("cannot write {}: {error}", path.display()))
@@ -43,7 +45,7 @@ pub(super) fn ensure_writable(path: &Path) -> Result<()> {
 }
 
 pub(super) fn write(path: &Path, record: &Record) -> Result<()> {
-    let text = render(record);
+    let text = markdown(record, &[]);
     if is_stdout(path) {
         Terminal::stdout().raw(&text)
     } else {
@@ -67,11 +69,39 @@ fn row<const N: usize>(cells: [String; N]) -> String {
     format!("| {} |", cells.join(" | "))
 }
 
-fn render(record: &Record) -> String {
-    let labels = Labels::new(record.results.iter(), true);
+fn model_tables(record: &Record) -> Vec<String> {
+    let mut lines = Vec::new();
+    for breakdown in breakdowns(record) {
+        let heading =
+            format!("**{}**: {}", escape(&breakdown.title()), escape(&breakdown.summary()));
+        let columns = "| Share | Time | Calls | Ceiling | Role | Case |\n|--:|--:|--:|--:|---|---|";
+        lines.push(format!("\n{heading}\n\n{columns}"));
+        lines.extend(
+            breakdown.rows.iter().map(|it| row(breakdown.cells(it).map(|cell| escape(&cell)))),
+        );
+    }
+    lines.extend((!lines.is_empty()).then(|| format!("\n{SUM_OF_KERNELS}")));
+    lines
+}
+
+/// Each kind of machine, by the number that labels give it.
+fn machine_lines(record: &Record, labels: &Labels) -> Vec<String> {
+    let kinds = grouped(machine_kinds(record).into_iter().zip(&record.machines));
+    let line = |(kind, machines): &(usize, Vec<&Machine>)| {
+        let name = if kinds.len() > 1 { format!("machine {kind}, ") } else { String::new() };
+        format!("{name}{}: {}", machines[0].cpu, labels.shared.join(", "))
+    };
+    kinds.iter().map(line).collect()
+}
+
+/// The record as a summary, with `notices` above all else.
+pub fn markdown(record: &Record, notices: &[String]) -> String {
+    let labels = Labels::of_record(record);
     let median =
         |result: &BenchResult| result.median_ns.map_or_else(|| result.status.to_string(), time);
     let mut lines = vec![SIGNATURE.to_owned(), "### kernelmark".to_owned()];
+    lines.extend(notices.iter().map(|notice| format!("\n**Warning:** {}", escape(notice))));
+    lines.extend(model_tables(record));
     if !record.comparisons.is_empty() {
         lines.extend(
             [
@@ -132,17 +162,16 @@ fn render(record: &Record) -> String {
     });
     let warnings =
         of_comparisons.chain(machine_warnings(record).map(|warning| format!("warning: {warning}")));
-    let machine = record
-        .machines
-        .last()
-        .map(|machine| format!("{}: {}", machine.cpu, labels.shared.join(", ")));
+
     lines.push(String::new());
     lines.extend(
         conclusions(record)
             .into_iter()
+            .chain(workload_notes(record))
+            .chain(record.overhead_advice())
             .chain(reasons)
             .chain(warnings)
-            .chain(machine)
+            .chain(machine_lines(record, &labels))
             .map(|note| format!("- {}", escape(&note))),
     );
     lines.join("\n") + "\n"

@@ -3,29 +3,46 @@
 //! The coordinator schedules, saves and prints, and never opens a device. Each case runs in a
 //! worker: the same program, started again.
 
+mod breakdown;
 mod builds;
 mod coordinator;
 mod devices;
+mod exit;
 mod flags;
+mod job;
+mod labels;
 mod machine;
 mod markdown;
 mod protocol;
 mod selftest;
 mod session;
+mod shard;
+mod sweep;
 mod table;
 mod terminal;
+mod wording;
 mod worker;
 
+pub use breakdown::{
+    Breakdown, SUM_OF_KERNELS, breakdowns, grouped, weighted_speedups, workload_notes,
+};
 pub use builds::{compare_builds, is_bench_binary};
 pub use coordinator::{Program, Worker};
 pub use devices::{Inventory, choose_devices, inventory};
+pub use exit::Exit;
 pub use flags::{FLAGS, Flag, Settings};
+pub use job::Job;
+pub use labels::{Labels, machine_kinds};
 pub use machine::this_machine;
+pub use markdown::{SIGNATURE as MARKDOWN_SIGNATURE, markdown};
 pub use protocol::{Contender, Mode, Request, Task};
 pub use selftest::{Cell, SelfTest, Trials};
-pub use session::{Exit, Job, conclude, list, run};
+pub use session::{conclude, list, run};
+pub use shard::Shard;
+pub use sweep::Sweep;
 pub use table::show_record;
 pub use terminal::{Colour, Terminal, plain};
+pub use wording::{check_text, conclusions, finding_text};
 pub use worker::{Catalog, serve_if_worker};
 
 pub(crate) use builds::BENCH_MARKER;

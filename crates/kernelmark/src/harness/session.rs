@@ -2,143 +2,38 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::process::ExitCode;
 
-use kernelmark_core::random::fingerprint;
-use kernelmark_core::record::{BenchResult, Change, Entry, Finding, Gate, Journal, Record, Status};
+use kernelmark_core::record::{Change, Entry, Journal, Part, Record, Status};
 use kernelmark_core::units::count;
-use kernelmark_core::{Error, Problem, Result};
+use kernelmark_core::{Error, Result};
 
 use super::flags::is_stdout;
 use super::table::Table;
-use super::{
-    Catalog, Colour, Mode, Program, Request, Settings, Task, Terminal, Worker, markdown,
-    this_machine,
-};
+use super::{Colour, Exit, Job, Mode, Program, Settings, Sweep, Terminal, markdown, this_machine};
 use crate::fitness::{Watch, debug_build_warning};
 use crate::platform;
 
-/// An exit code. The largest that applies wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Exit(u8);
-
-impl Exit {
-    pub const FINE: Self = Self(0);
-    pub const REGRESSION: Self = Self(1);
-    pub const USAGE: Self = Self(2);
-    pub const WRONG: Self = Self(3);
-    pub const BROKEN: Self = Self(4);
-    pub const NOT_QUIET: Self = Self(5);
-
-    pub fn of_status(status: Status) -> Self {
-        match status {
-            Status::Wrong | Status::Suspect => Self::WRONG,
-            Status::Crashed | Status::Timeout | Status::Failed => Self::BROKEN,
-            _ => Self::FINE,
-        }
-    }
-
-    fn of(record: &Record) -> Self {
-        let of_results = record.results.iter().map(|result| Self::of_status(result.status));
-        let is_tripped = record
-            .comparisons
-            .iter()
-            .any(|comparison| comparison.finding.gate == Some(Gate::Tripped));
-        of_results.chain(is_tripped.then_some(Self::REGRESSION)).max().unwrap_or(Self::FINE)
-    }
-
-    /// The code for how a command ended, with its error printed.
-    pub fn report(ending: Result<Self>) -> ExitCode {
-        ExitCode::from(
-            ending
-                .unwrap_or_else(|error| {
-                    Terminal::stderr().problem(Colour::Red, "error", &error.to_string());
-                    match error.kind() {
-                        kernelmark_core::ErrorKind::Invalid
-                        | kernelmark_core::ErrorKind::Unsupported => Self::USAGE,
-                        _ => Self::BROKEN,
-                    }
-                })
-                .0,
-        )
-    }
-}
-
-/// A task, and the results that stand for it until it has run.
-pub struct Job {
-    pub task: Task,
-    pub planned: Vec<BenchResult>,
-}
-
-impl Job {
-    pub fn new(task: Task, problem: &Problem) -> Self {
-        let planned = (0..task.contenders.len()).map(|side| task.planned(problem, side)).collect();
-        Self { task, planned }
-    }
-
-    /// Budgets are left out, so a run may be resumed with others.
-    fn request(&self) -> String {
-        let Task { mode, case, contenders, options, comparing } = &self.task;
-        let asked = (
-            mode,
-            case,
-            contenders,
-            options.cache,
-            options.timing,
-            options.seed,
-            comparing.margin,
-            comparing.fail_slower,
-            &self.planned[0].definition,
-        );
-        format!("{:016x}", fingerprint(&serde_json::to_vec(&asked).unwrap_or_default()))
-    }
-
-    /// The entry for a job that ended with `error`, which is the fault of one contender.
-    pub(super) fn failed(&self, culprit: usize, error: &Error) -> Entry {
-        let mut results = self.planned.clone();
-        let culprit = culprit.min(results.len() - 1);
-        let bystander = Error::unsupported("the other arm could not be run");
-        results.iter_mut().enumerate().for_each(|(side, result)| {
-            result.fail(if side == culprit { error } else { &bystander })
-        });
-        Entry { finding: (results.len() == 2).then(Finding::default), results }
-    }
-
-    /// A new worker for each job: what one kernel corrupts or leaves running never meets the next.
-    pub fn in_worker(&self, program: &Program, settings: &Settings) -> Entry {
-        let mut worker = match Worker::start(program, settings.timeout) {
-            Ok(worker) => worker,
-            Err(error) => return self.failed(0, &error),
-        };
-        let mut entry = worker
-            .ask(&Request::Run(self.task.clone()))
-            .unwrap_or_else(|error| self.failed(worker.side(), &error));
-        entry.results.iter_mut().for_each(|result| worker.testify(result));
-        entry
-    }
-
-    /// In this process, for a debugger, profiler or sanitizer.
-    pub fn here(&self, catalog: &dyn Catalog) -> Entry {
-        self.task.execute_here(catalog).unwrap_or_else(|error| self.failed(0, &error))
-    }
-}
-
-/// Runs `jobs` through `execute`. `programs` are those that it will measure with.
+/// Runs this machine's part of `sweep` through `execute`. `programs` are those that it will measure
+/// with.
 pub fn run(
     settings: &Settings,
     programs: &[&Program],
-    mut jobs: Vec<Job>,
+    sweep: impl Into<Sweep>,
     changes: Vec<Change>,
     execute: &mut dyn FnMut(&Job) -> Entry,
 ) -> Result<Exit> {
-    let mut terminal = Terminal::for_table(settings);
+    let (mut terminal, mut sweep) = (Terminal::for_table(settings), sweep.into());
+    let jobs = &mut sweep.jobs;
     let is_timed = jobs.iter().any(|job| job.task.mode == Mode::Time);
+    // Counted before the split, since the parts of one gate share its error rate too.
     if settings.comparing.fail_slower.is_some() {
         let family = jobs.iter().filter(|job| job.planned.len() == 2).count();
         jobs.iter_mut().for_each(|job| job.task.comparing.family = family);
     }
-    let mut record = starting_record(settings, programs)?;
-    record.changes = changes;
+    let part = sweep.keep(settings.shard);
+    let Sweep { jobs, workloads } = sweep;
+    let mut record = starting_record(settings, programs, part)?;
+    (record.changes, record.workloads) = (changes, workloads);
     settings.markdown.as_deref().map_or(Ok(()), markdown::ensure_writable)?;
     let watch = is_timed.then(Watch::start);
     let warnings = look(watch.as_ref(), &mut record);
@@ -221,18 +116,25 @@ fn record_file(settings: &Settings) -> Option<&Path> {
     settings.json.as_deref().filter(|path| !is_stdout(path))
 }
 
-fn starting_record(settings: &Settings, programs: &[&Program]) -> Result<Record> {
+fn starting_record(
+    settings: &Settings,
+    programs: &[&Program],
+    part: Option<Part>,
+) -> Result<Record> {
     // Hashing the programs is wasted on a record that nobody will read.
     let machine = this_machine(if settings.json.is_some() { programs } else { &[] });
-    let Some(path) = record_file(settings).filter(|_| settings.resume) else {
-        return Ok(Record::new(vec![machine]));
-    };
-    let Some(mut earlier) = Journal::earlier(path)? else { return Ok(Record::new(vec![machine])) };
+    let mut fresh = Record::new(vec![machine.clone()]);
+    fresh.parts.extend(part);
+    let Some(path) = record_file(settings).filter(|_| settings.resume) else { return Ok(fresh) };
+    let Some(mut earlier) = Journal::earlier(path)? else { return Ok(fresh) };
     let difference = match &earlier.machines[..] {
         [only] if !only.is_like(&machine) => {
             format!("on another machine ({}, {} cores)", only.cpu, only.cores)
         }
         [only] if only.build != machine.build => "with another build".to_owned(),
+        [_] if earlier.parts != fresh.parts => {
+            "with another --shard, or as part of another sweep".to_owned()
+        }
         [_] => {
             earlier.complete = false;
             return Ok(earlier);
@@ -283,16 +185,13 @@ pub fn conclude(settings: &Settings, record: &Record) -> Result<Exit> {
     publish(settings, record)
 }
 
-/// Shows what `run` would do, with no set-up.
-pub fn list(settings: &Settings, jobs: Vec<Job>) -> Result<Exit> {
+/// The record of what `run` would do, with no set-up.
+pub fn list(settings: &Settings, mut sweep: Sweep) -> Result<Exit> {
     let mut record = Record::new(vec![this_machine(&[])]);
-    record.complete = true;
-    jobs.into_iter().for_each(|job| record.add(Entry { results: job.planned, finding: None }));
-    if !settings.needs_stdout() {
-        let mut cases: Vec<&str> =
-            record.results.iter().map(|result| result.case.as_str()).collect();
-        cases.dedup();
-        Terminal::stdout().raw(&(cases.join("\n") + "\n"))?;
+    record.parts.extend(sweep.keep(settings.shard));
+    (record.complete, record.workloads) = (true, sweep.workloads);
+    for job in sweep.jobs {
+        record.add(Entry { results: job.planned, finding: None });
     }
     conclude(settings, &record)
 }

@@ -3,150 +3,13 @@
 
 use std::collections::HashMap;
 
-use kernelmark_core::record::{
-    BenchResult, CheckKind, Finding, Gate, Machine, Record, Status, Verdict,
-};
+use kernelmark_core::record::{BenchResult, Finding, Machine, Record, Status, Verdict};
 use kernelmark_core::units::{count, time};
 
-use super::{Colour, Terminal, plain};
-
-/// Which of a result's settings differ among the rows, and so belong in each and not the heading.
-pub(super) struct Labels {
-    device: bool,
-    threads: bool,
-    cache: bool,
-    /// The kernel, device, threads, cache state and timing mode, where all the rows share them.
-    pub shared: Vec<String>,
-    pub is_needed: bool,
-}
-
-impl Labels {
-    pub fn new<'a>(results: impl Iterator<Item = &'a BenchResult> + Clone, is_timed: bool) -> Self {
-        let common = |property: fn(&BenchResult) -> String| {
-            let mut values = results.clone().map(property);
-            values.next().filter(|first| values.all(|value| value == *first))
-        };
-        let kernel = common(|result| {
-            format!("{}{}", result.kernel, result.build.as_deref().unwrap_or_default())
-        });
-        let device = common(|result| format!("on {}", result.device));
-        let threads = common(|result| count(result.threads, "thread"));
-        let cache = common(|result| format!("{} cache", result.cache));
-        let timing = common(|result| format!("{} timing", result.timing));
-        let is_needed = [&kernel, &device, &threads, &cache].iter().any(|shared| shared.is_none());
-        let (varies_device, varies_threads, varies_cache) =
-            (device.is_none(), threads.is_none(), cache.is_none());
-        let threads = threads.filter(|_| results.clone().any(|result| result.device == "cpu"));
-        let subject: Vec<String> =
-            kernel.filter(|_| !is_needed).into_iter().chain(device).collect();
-        let conditions = [cache, timing].into_iter().flatten().filter(|_| is_timed);
-        let shared = Some(subject.join(" "))
-            .filter(|subject| !subject.is_empty())
-            .into_iter()
-            .chain(threads)
-            .chain(conditions)
-            .collect();
-        Self {
-            device: varies_device,
-            threads: varies_threads,
-            cache: varies_cache && !varies_device,
-            shared,
-            is_needed,
-        }
-    }
-
-    /// The kernel, spelt as `compare` takes it.
-    pub fn of(&self, result: &BenchResult) -> String {
-        let mut label = result.kernel.clone();
-        if self.threads && result.threads > 1 {
-            label = match label.strip_suffix(']') {
-                Some(open) => format!("{open},threads={}]", result.threads),
-                None => format!("{label}[threads={}]", result.threads),
-            };
-        }
-        label.extend(self.device.then(|| format!("@{}", result.device)));
-        label.extend(self.cache.then(|| format!(" ({})", result.cache)));
-        label.extend(result.build.as_ref().map(|build| format!(" ({build})")));
-        label
-    }
-}
-
-/// The status, with the largest error if it is right.
-pub(super) fn check_text(result: &BenchResult) -> String {
-    let Some(check) = result.check.as_ref().filter(|_| result.status == Status::Ok) else {
-        return result.status.to_string();
-    };
-    let mut text = format!("ok {:.1e}", check.max_abs_error);
-    text.extend((check.kind != CheckKind::Full).then(|| format!(" ({})", check.kind)));
-    text.extend(result.precision.as_ref().map(|precision| format!(" as {precision}")));
-    text
-}
-
-pub(super) fn finding_text(finding: &Finding) -> String {
-    match finding.gate {
-        Some(Gate::Tripped) => format!("{finding}, past the limit"),
-        Some(Gate::Undecided) => format!("{finding}, gate undecided"),
-        _ => finding.to_string(),
-    }
-}
-
-/// The closing lines, in words that suit the terminal and Markdown alike.
-pub(super) fn conclusions(record: &Record) -> Vec<String> {
-    let tally = |names: &mut dyn Iterator<Item = &'static str>| {
-        let mut counts: Vec<(&str, usize)> = Vec::new();
-        for name in names {
-            match counts.iter_mut().find(|known| known.0 == name) {
-                Some(known) => known.1 += 1,
-                None => counts.push((name, 1)),
-            }
-        }
-        counts
-            .iter()
-            .map(|(name, number)| format!("{number} {name}"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let mut lines: Vec<String> = record
-        .changes
-        .iter()
-        .map(|change| format!("{}: {} {}", change.change, change.case, change.kernel))
-        .collect();
-    if !record.results.is_empty() {
-        lines.push(format!(
-            "{}: {}",
-            count(record.results.len(), "result"),
-            tally(&mut record.results.iter().map(|result| result.status.name()))
-        ));
-    }
-    let findings = || record.comparisons.iter().map(|comparison| &comparison.finding);
-    if let Some((mean, [low, high])) = record.mean_speedup().filter(|_| findings().count() > 1) {
-        let verdicts = tally(&mut findings().map(|finding| finding.verdict.name()));
-        lines.push(format!(
-            "{}: {verdicts}; geometric mean {mean:.3}× [{low:.3}, {high:.3}]",
-            count(findings().count(), "comparison")
-        ));
-    }
-    if findings().any(|finding| finding.gate.is_some()) {
-        lines.push(format!(
-            "gate: {}",
-            tally(&mut findings().filter_map(|finding| Some(finding.gate?.name())))
-        ));
-        let undecided = record
-            .comparisons
-            .iter()
-            .filter(|comparison| comparison.finding.gate == Some(Gate::Undecided));
-        lines.extend(undecided.map(|comparison| format!("undecided: {}", comparison.case)));
-    }
-    lines
-}
-
-pub(super) fn machine_warnings(record: &Record) -> impl Iterator<Item = &String> {
-    record
-        .machines
-        .iter()
-        .filter_map(|machine| machine.conditions.as_ref())
-        .flat_map(|conditions| &conditions.warnings)
-}
+use super::wording::{check_text, conclusions, finding_text, machine_warnings};
+use super::{
+    Breakdown, Colour, Labels, SUM_OF_KERNELS, Terminal, breakdowns, plain, workload_notes,
+};
 
 pub(super) struct Table {
     labels: Labels,
@@ -154,7 +17,7 @@ pub(super) struct Table {
     label_width: usize,
     is_timed: bool,
     /// Warnings, each said once below the table and marked by number in its rows.
-    notes: Vec<String>,
+    notes: HashMap<String, usize>,
     /// The GPUs named so far. Only a worker learns a device's name.
     gpus: Vec<String>,
 }
@@ -175,7 +38,7 @@ impl Table {
         };
         let case_width = widest("case", &|result| result.case.chars().count());
         let label_width = widest("kernel", &|result| labels.of(result).chars().count());
-        Self { labels, case_width, label_width, is_timed, notes: Vec::new(), gpus: Vec::new() }
+        Self { labels, case_width, label_width, is_timed, notes: HashMap::new(), gpus: Vec::new() }
     }
 
     fn names(&self, case: &str, label: &str) -> String {
@@ -287,23 +150,43 @@ impl Table {
 
     fn marks(&mut self, warnings: &[String]) -> String {
         let mark = |warning: &String| {
-            let index = self.notes.iter().position(|note| note == warning).unwrap_or_else(|| {
-                self.notes.push(warning.clone());
-                self.notes.len() - 1
-            });
-            format!(" [{}]", index + 1)
+            let next = self.notes.len() + 1;
+            format!(" [{}]", self.notes.entry(warning.clone()).or_insert(next))
         };
         warnings.iter().map(mark).collect()
     }
 
     pub fn summary(&self, terminal: &mut Terminal, record: &Record) {
         terminal.line("");
+        show_breakdowns(terminal, record);
         conclusions(record).iter().for_each(|line| terminal.line(&plain(line)));
-        for (index, note) in self.notes.iter().enumerate() {
-            terminal.line(&plain(&format!("[{}] {note}", index + 1)));
+        let mut notes: Vec<_> = self.notes.iter().map(|(note, number)| (number, note)).collect();
+        notes.sort_unstable();
+        for (number, note) in notes {
+            terminal.line(&plain(&format!("[{number}] {note}")));
         }
         machine_warnings(record)
             .for_each(|warning| Terminal::stderr().problem(Colour::Yellow, "warning", warning));
+    }
+}
+
+fn show_breakdowns(terminal: &mut Terminal, record: &Record) {
+    let all = breakdowns(record);
+    for breakdown in &all {
+        let rows: Vec<_> = breakdown.rows.iter().map(|row| breakdown.cells(row)).collect();
+        let width = rows.iter().map(|cells| cells[4].len()).fold(4, usize::max);
+        let line = |[share, time, calls, ceiling, role, case]: [String; 6]| {
+            format!("{share:>6}  {time:>8}  {calls:>5}  {ceiling:>15}  {role:width$}  {case}")
+        };
+        terminal.line(&terminal.paint(Colour::Bold, &breakdown.title()));
+        terminal.line(&terminal.paint(Colour::Dim, &line(Breakdown::COLUMNS.map(str::to_owned))));
+        rows.into_iter().for_each(|cells| terminal.line(&plain(&line(cells))));
+        terminal.line(&plain(&breakdown.summary()));
+        terminal.line("");
+    }
+    if !all.is_empty() {
+        terminal.line(SUM_OF_KERNELS);
+        workload_notes(record).iter().for_each(|note| terminal.line(&plain(note)));
     }
 }
 

@@ -1,0 +1,122 @@
+//! Names for results: as short as can be, and different wherever the results are not alike.
+
+use kernelmark_core::record::{BenchResult, Machine, Record};
+use kernelmark_core::units::count;
+
+/// Which of a result's settings differ among the rows, and so belong in each and not the heading.
+pub struct Labels {
+    device: bool,
+    threads: bool,
+    cache: bool,
+    timing: bool,
+    /// Each machine's kind, if the record has several kinds.
+    kinds: Vec<usize>,
+    /// The backends that have several cards.
+    with_cards: Vec<String>,
+    /// The kernel, device, threads, cache state and timing mode, where all the rows share them.
+    pub shared: Vec<String>,
+    pub is_needed: bool,
+}
+
+/// For each machine, a number from 1 that it shares with those like it.
+pub fn machine_kinds(record: &Record) -> Vec<usize> {
+    let mut kinds: Vec<&Machine> = Vec::new();
+    let kind = |machine| {
+        1 + kinds.iter().position(|known| Machine::is_like(machine, known)).unwrap_or_else(|| {
+            kinds.push(machine);
+            kinds.len() - 1
+        })
+    };
+    record.machines.iter().map(kind).collect()
+}
+
+impl Labels {
+    pub fn new<'a>(results: impl Iterator<Item = &'a BenchResult> + Clone, is_timed: bool) -> Self {
+        let common = |property: fn(&BenchResult) -> String| {
+            let mut values = results.clone().map(property);
+            values.next().filter(|first| values.all(|value| value == *first))
+        };
+        let kernel = common(|result| {
+            format!("{}{}", result.kernel, result.build.as_deref().unwrap_or_default())
+        });
+        let device = common(|result| format!("on {}", result.device));
+        let threads = common(|result| count(result.threads, "thread"));
+        let cache = common(|result| format!("{} cache", result.cache));
+        let timing = common(|result| format!("{} timing", result.timing));
+        let is_needed =
+            [&kernel, &device, &threads, &cache, &timing].iter().any(|shared| shared.is_none());
+        // Devices have their own default states, so the device's name often says enough.
+        let states = super::grouped(results.clone().map(|result| (&result.device, result.cache)));
+        let varies_cache = states.iter().any(|(_, all)| all.iter().any(|one| *one != all[0]));
+        let [varies_device, varies_threads, varies_timing] =
+            [&device, &threads, &timing].map(Option::is_none);
+        let threads = threads.filter(|_| results.clone().any(|result| result.device == "cpu"));
+        let subject: Vec<String> =
+            kernel.filter(|_| !is_needed).into_iter().chain(device).collect();
+        let conditions = [cache, timing].into_iter().flatten().filter(|_| is_timed);
+        let shared = Some(subject.join(" "))
+            .filter(|subject| !subject.is_empty())
+            .into_iter()
+            .chain(threads)
+            .chain(conditions)
+            .collect();
+        Self {
+            device: varies_device,
+            threads: varies_threads,
+            cache: varies_cache,
+            timing: varies_timing,
+            kinds: Vec::new(),
+            with_cards: Vec::new(),
+            shared,
+            is_needed,
+        }
+    }
+
+    /// Labels that also tell cards, and unlike machines, apart.
+    pub fn of_record(record: &Record) -> Self {
+        Self::among(record.results.iter(), record)
+    }
+
+    /// As [`Self::of_record`], for only these of the record's results.
+    pub fn among<'a>(
+        results: impl Iterator<Item = &'a BenchResult> + Clone,
+        record: &Record,
+    ) -> Self {
+        let mut labels = Self::new(results.clone(), true);
+        let kinds = machine_kinds(record);
+        let kind = |result: &BenchResult| kinds.get(result.machine).copied();
+        let cards =
+            super::grouped(results.clone().filter_map(|result| {
+                Some(((&result.device, kind(result)), result.adapter.as_ref()?))
+            }));
+        let several = cards.iter().filter(|(_, all)| all.iter().any(|one| *one != all[0]));
+        labels.with_cards = several.map(|((device, _), _)| (*device).clone()).collect();
+        let mut used = results.map(kind);
+        if used.next().is_some_and(|first| used.any(|other| other != first)) {
+            labels.kinds = kinds;
+        }
+        labels.is_needed |= !labels.kinds.is_empty() || !labels.with_cards.is_empty();
+        labels
+    }
+
+    /// The kernel, spelt as `compare` takes it.
+    pub fn of(&self, result: &BenchResult) -> String {
+        let mut label = result.kernel.clone();
+        if self.threads && result.threads > 1 {
+            label = match label.strip_suffix(']') {
+                Some(open) => format!("{open},threads={}]", result.threads),
+                None => format!("{label}[threads={}]", result.threads),
+            };
+        }
+        label.extend(self.device.then(|| format!("@{}", result.device)));
+        let asides = [
+            result.adapter.clone().filter(|_| self.with_cards.contains(&result.device)),
+            self.cache.then(|| result.cache.to_string()),
+            self.timing.then(|| format!("{} timing", result.timing)),
+            result.build.clone(),
+            self.kinds.get(result.machine).map(|kind| format!("machine {kind}")),
+        ];
+        label.extend(asides.into_iter().flatten().map(|aside| format!(" ({aside})")));
+        label
+    }
+}
