@@ -25,7 +25,7 @@ const MEASURING: &[&str] = &["cache", "timing", "warmup", "time", "runs", "requi
 const JUDGING: &[&str] = &["margin", "fail-slower"];
 const SAVING: &[&str] = &["json", "markdown", "resume", "shard"];
 
-fn command_with(name: &'static str, about: &'static str, groups: &[&[&str]]) -> Command {
+pub fn command_with(name: &'static str, about: &'static str, groups: &[&[&str]]) -> Command {
     let flags = FLAGS.iter().filter(|flag| groups.iter().any(|group| group.contains(&flag.name)));
     Command::new(name).about(about).args(flags.map(|flag| {
         let arg = Arg::new(flag.name).long(flag.name).help(flag.help);
@@ -146,6 +146,7 @@ pub fn command() -> Command {
             with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json", "shard"]])),
             command_with("devices", "Show each backend and library, or why it is missing", &[&["timeout"]]),
             command_with("peak", "Measure a device's compute and bandwidth ceilings", &[&["device", "threads", "timeout", "json"]]),
+            crate::commands::overhead::command(),
             command_with("profile", "Show where the CPU's matrix product spends its time", &[&["kernel", "threads", "warmup", "time", "seed"]]).arg(cases().num_args(1..).required(true).help("A matmul or gemv case")),
 command_with("selftest", "Test the clock, the verdicts and the check on this machine", &[&["device", "cache", "time", "seed", "timeout"]]).arg(trials),
             commands::schema::command(),

@@ -4,6 +4,7 @@ mod compare;
 pub mod completions;
 mod devices;
 mod diff;
+pub mod overhead;
 mod peak;
 mod profile;
 mod run;
@@ -32,6 +33,7 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
         "compare" => compare::compare(matches, settings),
         "diff" => diff::diff(matches, settings),
         "devices" => devices::devices(settings),
+        "overhead" => overhead::overhead(matches, settings),
         "peak" => peak::peak(settings),
         "profile" => profile::profile(matches, settings),
         "selftest" => selftest::selftest(matches, settings),

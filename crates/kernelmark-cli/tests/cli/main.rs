@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod learning;
 mod models;
+mod overhead;
 mod shards;
 
 use std::path::PathBuf;

@@ -9,6 +9,7 @@ mod failures;
 mod hardware;
 mod kernels;
 mod machine;
+mod overhead;
 mod sensors;
 mod streams;
 mod timing;

@@ -12,14 +12,14 @@ fn path(variable: &str, built_in: &str) -> PathBuf {
     std::env::var_os(variable).map_or_else(|| built_in.into(), Into::into)
 }
 
-fn kernelmark(words: &str) -> Command {
+pub fn kernelmark(words: &str) -> Command {
     let mut command = Command::new(path("KERNELMARK_BIN", env!("CARGO_BIN_EXE_kernelmark")));
     command.args(words.split_whitespace());
     command
 }
 
 #[track_caller]
-fn stdout(command: &mut Command) -> String {
+pub fn stdout(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().unwrap();
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(status.success(), "{command:?} gave {status}\n{stdout}\n{stderr}");

@@ -5,6 +5,7 @@ mod closures;
 mod commands;
 mod failures;
 mod kernels;
+mod overhead;
 mod scripted;
 mod support;
 mod timing;

@@ -90,6 +90,17 @@ pub fn validate_kernel(choice: &KernelChoice) -> Result<()> {
     cpu::forced_isa(choice).map(drop)
 }
 
+/// Refuses tensors that a probe's kernel would overrun.
+#[cfg(feature = "cuda")]
+fn validate_work(work: kernelmark_core::launcher::Work) -> Result<()> {
+    use kernelmark_core::launcher::Work;
+    let fits = match work {
+        Work::Empty { out } | Work::Count { out } | Work::Tag { out, .. } => out.bytes >= 8,
+        Work::Saxpy { x, out, .. } => x.bytes == out.bytes && (4..=1 << 31).contains(&out.bytes),
+    };
+    fits.then_some(()).ok_or_else(|| Error::invalid("the tensors do not suit the probe's kernel"))
+}
+
 /// The settings that only wgpu's kernels take.
 const WGPU_SWITCHES: [&str; 2] = ["bounds_checks", "subgroups"];
 

@@ -48,13 +48,17 @@ impl Job {
 
     /// A new worker for each job: what one kernel corrupts or leaves running never meets the next.
     pub fn in_worker(&self, program: &Program, settings: &Settings) -> Entry {
+        self.ask(program, settings, &Request::Run(self.task.clone()))
+    }
+
+    /// What a new worker answers to `request`, which stands for this job.
+    pub(super) fn ask(&self, program: &Program, settings: &Settings, request: &Request) -> Entry {
         let mut worker = match Worker::start(program, settings.timeout) {
             Ok(worker) => worker,
             Err(error) => return self.failed(0, &error),
         };
-        let mut entry = worker
-            .ask(&Request::Run(self.task.clone()))
-            .unwrap_or_else(|error| self.failed(worker.side(), &error));
+        let mut entry =
+            worker.ask(request).unwrap_or_else(|error| self.failed(worker.side(), &error));
         entry.results.iter_mut().for_each(|result| worker.testify(result));
         entry
     }

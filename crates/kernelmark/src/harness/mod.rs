@@ -13,6 +13,7 @@ mod job;
 mod labels;
 mod machine;
 mod markdown;
+pub mod overhead;
 mod protocol;
 mod selftest;
 mod session;

@@ -12,6 +12,7 @@ use kernelmark_core::device::KernelChoice;
 use kernelmark_core::{BenchOptions, CompareOptions};
 use serde::{Deserialize, Serialize};
 
+use super::overhead;
 use crate::backends::DeviceChoice;
 use crate::platform::SharedWord;
 
@@ -59,6 +60,10 @@ pub enum Request {
     Peers,
     /// `Peak`.
     Peak { device: DeviceChoice, threads: usize },
+    /// `Entry`.
+    Overhead { probe: overhead::Probe, task: Task },
+    /// `(Duration, String)`: how long the first opening of a device takes, and its adapter.
+    OpenOnce(DeviceChoice),
     /// `SelfTest`.
     SelfTest {
         contender: Contender,

@@ -81,17 +81,19 @@ pub fn conclusions(record: &Record) -> Vec<String> {
             .filter(|comparison| comparison.finding.gate == Some(Gate::Undecided));
         lines.extend(undecided.map(|comparison| format!("undecided: {}", comparison.case)));
     }
+    lines.extend(record.overhead_advice());
     lines
 }
 
-/// A model's cases do not weigh alike, a run-off sets many kernels against one, and unlike machines
-/// are never pooled.
+/// A model's cases do not weigh alike, nor do a driver's probes, a run-off sets many kernels against
+/// one, and unlike machines are never pooled.
 fn has_one_mean(record: &Record) -> bool {
     let kinds = super::machine_kinds(record);
     let mut judged =
         record.comparisons.iter().filter_map(|comparison| record.result(&comparison.b));
     let first = judged.clone().next().map(|result| kinds.get(result.machine));
     record.workloads.is_empty()
+        && judged.clone().all(|result| result.probe.is_none())
         && judged.all(|result| result.trial.is_none() && Some(kinds.get(result.machine)) == first)
 }
 

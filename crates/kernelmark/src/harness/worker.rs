@@ -17,7 +17,7 @@ use kernelmark_core::{Error, ErrorKind, Problem, Result, Tensor};
 use serde::Serialize;
 
 use super::protocol::{GREETING, Mode, Phase, Pulse, Request, Task, WORKER_VARIABLE, send};
-use super::{devices, selftest};
+use super::{devices, overhead, selftest};
 use crate::Cpu;
 use crate::backends::{self, DeviceChoice};
 use crate::closure::order_seed;
@@ -124,6 +124,10 @@ impl Server<'_> {
             Request::Discover { backend } => self.reply((backends::driver(&backend)?.discover)()),
             Request::Peers => self.reply(Ok(backends::cpu::peers())),
             Request::Peak { device, threads } => self.reply(devices::peak(&device, threads)),
+            Request::Overhead { probe, task } => {
+                self.reply(overhead::measure_watched(probe, &task, &real_time(), Some(self.pulse)));
+            }
+            Request::OpenOnce(device) => self.reply(overhead::open_once(&device)),
             Request::SelfTest { contender, trials, options, comparing } => {
                 self.reply(selftest::run(&contender, trials, &options, &comparing, &|| {
                     self.pulse.beat(Phase::Timing, 0)
@@ -290,14 +294,14 @@ fn execute(catalog: &dyn Catalog, task: &Task, pulse: Option<&Pulse>) -> Result<
 }
 
 /// An arm that says what it is about to do, so that a crash or a hang can be laid at its door.
-struct Watched<'a> {
-    arm: KernelArm<'a>,
+pub(super) struct Watched<'a, A = KernelArm<'a>> {
+    arm: A,
     pulse: Option<&'a Pulse>,
     side: usize,
 }
 
 impl<'a> Watched<'a> {
-    fn prepare(
+    pub fn prepare(
         rig: &Rig<'a>,
         kernel: &'a dyn Kernel,
         pulse: Option<&'a Pulse>,
@@ -306,14 +310,20 @@ impl<'a> Watched<'a> {
         pulse.inspect(|pulse| pulse.beat(Phase::Prepare, side));
         Ok(Self { arm: rig.arm(kernel)?, pulse, side })
     }
+}
 
-    fn enter(&mut self, phase: Phase) -> &mut KernelArm<'a> {
+impl<'a, A> Watched<'a, A> {
+    pub fn new(arm: A, pulse: Option<&'a Pulse>, side: usize) -> Self {
+        Self { arm, pulse, side }
+    }
+
+    fn enter(&mut self, phase: Phase) -> &mut A {
         self.pulse.inspect(|pulse| pulse.beat(phase, self.side));
         &mut self.arm
     }
 }
 
-impl Arm for Watched<'_> {
+impl<A: Arm> Arm for Watched<'_, A> {
     fn traits(&self) -> Traits {
         self.arm.traits()
     }

@@ -61,6 +61,8 @@ const long long GAP_NS = number("gap_ns", 0);
 const long long KERNEL_NS = number("kernel_ns", 0);
 const long long MEMORY = number("memory_mib", 160) << 20;
 const std::string CLOCK = setting("clock");
+// How the name of a kernel begins that has every other launch dropped without a word.
+const std::string LOSSY = setting("lose", "nothing");
 // Larger buffers are for eviction and probes, whose contents do not matter.
 const size_t LARGEST_FILL = 1 << 20;
 
@@ -72,6 +74,12 @@ std::map<char*, size_t> allocations;
 // The last built-in kernel that ran, with its arguments, unless there has been an upload since.
 using Words = std::array<uint64_t, 24>;
 std::pair<Function*, Words> last_launch;
+
+// The calls since `simulatorTakeTrace`, a word for each. None are kept before its first use.
+bool is_tracing;
+std::string calls;
+void trace(const char* call) { if (is_tracing) (calls += call) += ' '; }
+long long* newest_event;
 
 int ready() { return current ? sticky : NO_CONTEXT; }
 Stream& stream_of(void* handle) { return handle ? *(Stream*)handle : default_streams[*current]; }
@@ -88,6 +96,11 @@ int drain(Stream& stream) {
     }
     stream.queue.clear();
     return sticky;
+}
+
+int drain_all() {
+    for (Stream* stream : streams) drain(*stream);
+    return ready();
 }
 
 long long used_memory() {
@@ -126,6 +139,10 @@ int enqueue(void* handle, Work work) {
 }
 
 extern "C" {
+const char* simulatorTakeTrace() {
+    static std::string taken;
+    return is_tracing = true, (taken = std::exchange(calls, "")).c_str();
+}
 int simulatorLiveObjects() { return live_objects + allocations.size() + references; }
 
 int cuGetErrorName(int status, const char** name) {
@@ -146,16 +163,18 @@ int hipDeviceGetAttribute(int* value, int attribute, int) {
     return values.count(attribute) ? (*value = values[attribute], 0) : INVALID_VALUE;
 }
 
-int cuDevicePrimaryCtxRetain(int** context, int device) { return *context = &contexts[device], references++, 0; }
+int cuDevicePrimaryCtxRetain(int** context, int device) {
+    return trace("open"), *context = &contexts[device], references++, 0;
+}
 // The last release resets the context, which alone clears a fault.
 int cuDevicePrimaryCtxRelease_v2(int) { return sticky = --references ? sticky : 0, 0; }
 int cuCtxGetCurrent(int** context) { return *context = current, 0; }
-int cuCtxSetCurrent(int* context) { return current = context, 0; }
+int cuCtxSetCurrent(int* context) { return trace("enter"), current = context, 0; }
 int cuCtxGetDevice(int* device) { return current ? (*device = *current, 0) : NO_CONTEXT; }
 int cuStreamGetCtx(Stream* stream, int** context) {
     return (*context = stream ? &contexts[stream->device] : current) ? 0 : NO_CONTEXT;
 }
-int hipSetDevice(int device) { return current = &contexts[device], 0; }
+int hipSetDevice(int device) { return trace("enter"), current = &contexts[device], 0; }
 int hipGetDevice(int* device) { return *device = current ? *current : 0, 0; }
 int hipGetStreamDeviceId(Stream* stream) { return stream ? stream->device : current ? *current : 0; }
 int cuGraphUpload(Graph*, void*) { return ready(); }
@@ -173,14 +192,12 @@ BOTH(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, (char* id, int len, int device))
     return snprintf(id, len, "0000:%02X:00.0", 10 + device), 0;
 }
 
-BOTH(cuCtxSynchronize, hipDeviceSynchronize, ()) {
-    for (Stream* stream : streams) drain(*stream);
-    return ready();
-}
+BOTH(cuCtxSynchronize, hipDeviceSynchronize, ()) { return trace("wait_all"), drain_all(); }
 BOTH(cuStreamSynchronize, hipStreamSynchronize, (void* stream)) {
-    return current ? drain(stream_of(stream)) : NO_CONTEXT;
+    return trace("wait"), current ? drain(stream_of(stream)) : NO_CONTEXT;
 }
 BOTH(cuStreamCreate, hipStreamCreateWithFlags, (Stream** stream, unsigned)) {
+    trace("stream");
     return ready() ? ready() : make(stream, *streams.insert(new Stream{*current}).first);
 }
 BOTH(cuStreamDestroy_v2, hipStreamDestroy, (Stream* stream)) { return streams.erase(stream), destroy(stream); }
@@ -190,6 +207,7 @@ BOTH(cuMemGetInfo_v2, hipMemGetInfo, (size_t* free, size_t* total)) {
 }
 // Each allocation ends at a page that cannot be touched, and starts out as NaN.
 BOTH(cuMemAlloc_v2, hipMalloc, (char** address, size_t size)) {
+    trace("allocate");
     if (ready() || size == 0) return ready() ? ready() : INVALID_VALUE;
     if (used_memory() + size > MEMORY) return OUT_OF_MEMORY;
     char* start = (char*)mmap(0, pages(size) + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -198,6 +216,7 @@ BOTH(cuMemAlloc_v2, hipMalloc, (char** address, size_t size)) {
     return allocations[*address = start + pages(size) - padded(size)] = size, 0;
 }
 BOTH(cuMemFree_v2, hipFree, (char* address)) {
+    trace("free");
     size_t size = allocations.at(address);
     munmap(address + padded(size) - pages(size), pages(size) + 4096);
     return allocations.erase(address), 0;
@@ -211,11 +230,13 @@ BOTH(cuMemsetD8Async, hipMemsetD8Async, (char* address, unsigned char byte, size
     });
 }
 BOTH(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, (char* to, const void* from, size_t size, void* stream)) {
+    trace("upload");
     return !is_allocated(to, size) ? INVALID_VALUE : enqueue(stream, [=] {
         return memcpy(to, from, size), last_launch = {}, 0;
     });
 }
 BOTH(cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync, (void* to, char* from, size_t size, void* stream)) {
+    trace("download");
     return !is_allocated(from, size) ? INVALID_VALUE : enqueue(stream, [=] { return memcpy(to, from, size), 0; });
 }
 BOTH(cuMemHostAlloc, hipHostMalloc, (std::array<char, 64>** address, size_t size, unsigned)) {
@@ -227,11 +248,14 @@ BOTH(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, (void** mapped, void
 }
 
 BOTH(cuEventCreate, hipEventCreateWithFlags, (long long** event, unsigned)) { return make(event, new long long(-1)); }
-BOTH(cuEventDestroy_v2, hipEventDestroy, (long long* event)) { return cuCtxSynchronize(), destroy(event); }
+BOTH(cuEventDestroy_v2, hipEventDestroy, (long long* event)) { return drain_all(), destroy(event); }
 BOTH(cuEventRecord, hipEventRecord, (long long* event, void* handle)) {
     if (ready()) return ready();
-    *event = -1;
+    trace("mark"), *(newest_event = event) = -1;
     return enqueue(handle, [event, stream = &stream_of(handle)] { return *event = stream->clock, 20; });
+}
+BOTH(cuEventSynchronize, hipEventSynchronize, (long long* event)) {
+    return trace(event == newest_event ? "wait_newest" : "wait_older"), *event < 0 ? drain_all() : ready();
 }
 BOTH(cuEventElapsedTime, hipEventElapsedTime, (float* ms, long long* start, long long* stop)) {
     static int readings;
@@ -245,9 +269,10 @@ BOTH(cuEventElapsedTime, hipEventElapsedTime, (float* ms, long long* start, long
 // An image is the path of a shared library.
 BOTH(cuModuleLoadData, hipModuleLoadData, (void** module, const char* image)) {
     if (ready()) return ready();
+    trace("load");
     return (*module = dlopen(image, RTLD_NOW)) ? (live_objects++, 0) : 200;
 }
-BOTH(cuModuleUnload, hipModuleUnload, (void* module)) { return dlclose(module), live_objects--, 0; }
+BOTH(cuModuleUnload, hipModuleUnload, (void* module)) { return trace("unload"), dlclose(module), live_objects--, 0; }
 BOTH(cuModuleGetFunction, hipModuleGetFunction, (Function** function, void* module, const char* name)) {
     auto find = (const Entry* (*)(const char*))dlsym(module, "find_kernel");
     if (!find(name)) return 500;
@@ -259,13 +284,15 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
      (Function* function, unsigned blocks, unsigned down, unsigned deep, unsigned x, unsigned y,
       unsigned z, unsigned shared, void* handle, void** arguments, void**)) {
     static const long long healthy_launches = number("healthy_launches", 0);
-    static long long launches;
+    static long long launches, lost;
+    trace("launch");
     if (ready()) return ready();
     if (!blocks || !x || !y || x * y > 1024 || down * deep * z != 1 || shared) return INVALID_VALUE;
+    if (function->name.find(LOSSY) == 0 && ++lost % 2) return 0;
     if (function->refusal) return function->refusal;
     Stream* stream = &stream_of(handle);
     // Loading a kernel on first use waits for the device.
-    if (!function->is_loaded && !stream->capture) cuCtxSynchronize();
+    if (!function->is_loaded && !stream->capture) drain_all();
     function->is_loaded = true;
     Words words = {};
     for (int i = 0; i < function->entry->count; i++) memcpy(&words[i], arguments[i], function->entry->sizes[i]);
@@ -295,12 +322,12 @@ BOTH(cuStreamEndCapture, hipStreamEndCapture, (Stream* stream, Graph** graph)) {
 }
 // Slow, and it waits for the device: inside the clock, or behind a held stream, it would show.
 BOTH(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags, (Graph** instance, Graph* graph, uint64_t)) {
-    return cuCtxSynchronize(), usleep(2000), make(instance, new Graph(*graph));
+    return trace("instantiate"), drain_all(), usleep(2000), make(instance, new Graph(*graph));
 }
 BOTH(cuGraphDestroy, hipGraphDestroy, (Graph* graph)) { return destroy(graph); }
 BOTH(cuGraphExecDestroy, hipGraphExecDestroy, (Graph* instance)) { return destroy(instance); }
 BOTH(cuGraphLaunch, hipGraphLaunch, (Graph* instance, void* stream)) {
-    return enqueue(stream, [instance] {
+    return trace("replay"), enqueue(stream, [instance] {
         long long duration = 0;
         for (Work& work : *instance) duration += sticky ? 0 : work();
         return duration;

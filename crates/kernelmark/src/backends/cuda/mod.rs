@@ -9,6 +9,7 @@ mod context;
 mod cublas;
 mod driver;
 mod ffi;
+mod launcher;
 mod lower;
 mod memory;
 mod module;
@@ -30,17 +31,18 @@ use kernelmark_core::device::{
     Buffer, Ceiling, Device, DeviceInfo, FreeMemory, GpuPeak, Kernel, KernelChoice, PeakRate,
     Timer, Workload,
 };
+use kernelmark_core::launcher::Launcher;
 use kernelmark_core::units::{bytes, count};
 use kernelmark_core::{Error, Result};
 pub use stream::GpuStream;
 
 use self::ceiling::Probes;
 use self::compiler::Compiler;
-use self::context::Context;
+use self::context::{Context, Owned};
 use self::driver::Driver;
 use self::memory::{DeviceBuffer, Evictor};
 use self::stopwatch::Stopwatch;
-use self::telemetry::Monitor;
+pub(super) use self::telemetry::Monitor;
 use self::timer::{EventTimer, FallbackTimer};
 use self::vendor::Vendor;
 use super::Adapter;
@@ -99,11 +101,12 @@ fn open(vendor: Vendor, index: usize) -> Result<Box<dyn Device>> {
 struct Gpu {
     context: Rc<Context>,
     info: DeviceInfo,
-    monitor: Option<Monitor>,
+    monitor: OnceCell<Option<Monitor>>,
     compiler: OnceCell<Result<Compiler>>,
     stopwatch: OnceCell<Result<Stopwatch>>,
     evictor: OnceCell<Result<Evictor>>,
     probes: OnceCell<Result<Probes>>,
+    markers: OnceCell<Result<[Owned; 2]>>,
 }
 
 fn once<T>(cell: &OnceCell<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -116,9 +119,8 @@ impl Gpu {
         let mut info = DeviceInfo::new(vendor.facts().backend, &card.name);
         // L1 is left out: each multiprocessor has its own, and no launch finds it warm.
         info.caches.extend(card.l2_bytes);
-        let monitor = card.bus_id.as_deref().and_then(|bus_id| Monitor::start(vendor, bus_id));
-        let (compiler, stopwatch, evictor, probes) = Default::default();
-        Self { context, info, monitor, compiler, stopwatch, evictor, probes }
+        let (monitor, compiler, stopwatch, evictor, probes, markers) = Default::default();
+        Self { context, info, monitor, compiler, stopwatch, evictor, probes, markers }
     }
 
     fn of(device: &dyn Device) -> Result<&Self> {
@@ -148,6 +150,9 @@ impl Device for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Rc<dyn Buffer>> {
+        // The sensors start here, before any work, so that they are no part of opening the card.
+        let Context { driver, card, .. } = self.context.as_ref();
+        self.monitor.get_or_init(|| Monitor::start(driver.vendor, card.bus_id.as_deref()?));
         Ok(Rc::new(DeviceBuffer::new(&self.context, bytes)?))
     }
 
@@ -194,6 +199,10 @@ impl Device for Gpu {
     }
 
     fn take_peak_readings(&self) -> Option<GpuPeak> {
-        self.monitor.as_ref().map(Monitor::take)
+        self.monitor.get()?.as_ref().map(Monitor::take)
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 }

@@ -63,6 +63,11 @@ pub struct Grid {
 }
 
 impl Function {
+    /// The driver's own handle, which is live as long as this is.
+    pub fn handle(&self) -> Handle {
+        self.handle
+    }
+
     /// Each argument lies in the low bytes of its word.
     ///
     /// # Safety

@@ -163,7 +163,7 @@ impl Launch for Program<'_> {
 }
 
 /// What `enqueue` launches, as a graph that is ready to replay. None of it runs.
-fn capture(context: &Rc<Context>, enqueue: impl FnOnce() -> Result<()>) -> Result<Owned> {
+pub fn capture(context: &Rc<Context>, enqueue: impl FnOnce() -> Result<()>) -> Result<Owned> {
     const DOING: &str = "capturing a graph";
     let (driver, stream) = (context.driver, context.stream);
     // SAFETY: the capture is ended whatever happens in it, and each handle gets its own destructor.

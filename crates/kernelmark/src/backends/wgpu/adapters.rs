@@ -6,11 +6,14 @@ use kernelmark_core::{Error, Result};
 use wgpu::{AdapterInfo, Backend, DeviceType, Features};
 
 use super::Wgpu;
-use super::errors::finish;
+use super::errors::{Inbox, finish};
+use super::gpu::Gpu;
 use crate::backends::Adapter;
 
-const WANTED: Features =
-    Features::TIMESTAMP_QUERY.union(Features::SUBGROUP).union(Features::SHADER_F16);
+const WANTED: Features = Features::TIMESTAMP_QUERY
+    .union(Features::SUBGROUP)
+    .union(Features::SHADER_F16)
+    .union(Features::IMMEDIATES);
 
 pub(in crate::backends) fn discover() -> Result<Vec<Adapter>> {
     let describe = |adapter: &wgpu::Adapter| {
@@ -49,7 +52,9 @@ pub(in crate::backends) fn open(index: usize) -> Result<Box<dyn Device>> {
         Error::failed(format!("wgpu cannot open {}: {error}", adapter.get_info().name))
             .with_help("update its driver, or choose another API with WGPU_BACKEND")
     })?;
-    Ok(Box::new(Wgpu::new(&device, &queue)))
+    let mut gpu = Gpu::new(&device, &queue);
+    gpu.inbox = Some(Inbox::of(&device));
+    Ok(Box::new(Wgpu::on(gpu)))
 }
 
 pub(super) fn bus_id(info: &AdapterInfo) -> Option<String> {

@@ -6,9 +6,9 @@ use std::sync::mpsc;
 
 use kernelmark_core::units::bytes;
 use kernelmark_core::{Error, Result};
-use wgpu::{BufferUsages, CommandEncoder};
+use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};
 
-use super::errors::{guarded, lost};
+use super::errors::{Inbox, guarded, lost};
 
 /// One shader, bound to its tensors.
 pub(super) struct Dispatch {
@@ -29,6 +29,8 @@ pub(super) struct Gpu {
     pub queue: wgpu::Queue,
     pub info: wgpu::AdapterInfo,
     pub limits: wgpu::Limits,
+    /// Only a device that this crate opened has one.
+    pub inbox: Option<Inbox>,
     /// Each call's dispatches, and how many times over.
     pending: RefCell<Vec<(Rc<[Dispatch]>, u64)>>,
     pending_calls: Cell<u64>,
@@ -46,6 +48,7 @@ impl Gpu {
             queue: queue.clone(),
             info: device.adapter_info(),
             limits: device.limits(),
+            inbox: None,
             pending: RefCell::default(),
             pending_calls: Cell::new(0),
             staged: Cell::new(0),
@@ -68,7 +71,7 @@ impl Gpu {
     }
 
     pub fn guarded<T>(&self, doing: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        guarded(&self.device, &self.queue, doing, work)
+        guarded(&self.device, &self.queue, self.inbox.as_ref(), doing, work)
     }
 
     pub fn buffer(&self, size: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -106,16 +109,30 @@ impl Gpu {
         &self,
         doing: &str,
         record: impl FnOnce(&mut CommandEncoder) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<SubmissionIndex> {
         self.guarded(doing, || {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            if self.pending_calls.take() > 0 {
-                self.record_pending(&mut encoder);
-            }
-            record(&mut encoder)?;
+            let commands = self.encode(record)?;
             self.staged.set(0);
-            self.queue.submit([encoder.finish()]).map(drop).ok_or_else(|| lost(doing))
+            self.queue.submit([commands]).ok_or_else(|| lost(doing))
         })
+    }
+
+    /// Submits the pending launches and writes, and does not wait for them.
+    pub fn flush(&self) -> Result<SubmissionIndex> {
+        self.submit("launching", |_| Ok(()))
+    }
+
+    /// The pending launches, and after them whatever `record` adds.
+    pub fn encode(
+        &self,
+        record: impl FnOnce(&mut CommandEncoder) -> Result<()>,
+    ) -> Result<wgpu::CommandBuffer> {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        if self.pending_calls.take() > 0 {
+            self.record_pending(&mut encoder);
+        }
+        record(&mut encoder)?;
+        Ok(encoder.finish())
     }
 
     fn record_pending(&self, encoder: &mut CommandEncoder) {
@@ -129,7 +146,7 @@ impl Gpu {
             });
         let mut pass = encoder
             .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        for (call, calls) in self.pending.take() {
+        for (call, calls) in self.pending.borrow_mut().drain(..) {
             (0..calls).flat_map(|_| call.iter()).for_each(|dispatch| dispatch.record(&mut pass));
         }
     }
@@ -149,7 +166,7 @@ impl Gpu {
 
     pub fn synchronize(&self) -> Result<()> {
         if self.pending_calls.get() > 0 || self.staged.get() > 0 {
-            self.submit("launching", |_| Ok(()))?;
+            self.flush()?;
         }
         self.wait()
     }
@@ -169,7 +186,7 @@ impl Gpu {
             self.synchronize()?;
         } else if self.pending_calls.get() > 0 {
             // The queue makes its writes before the commands that are submitted with them.
-            self.submit("launching", |_| Ok(()))?;
+            self.flush()?;
         }
         self.staged.set(self.staged.get() + bytes.len());
         self.guarded("uploading", || {

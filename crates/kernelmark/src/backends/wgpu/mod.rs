@@ -7,6 +7,7 @@ mod closure;
 mod errors;
 mod gpu;
 mod kernel;
+mod launcher;
 mod lower;
 mod pipeline;
 mod probes;
@@ -24,6 +25,7 @@ use kernelmark_core::device::{
     Buffer, Cache, Ceiling, Device, DeviceInfo, FreeMemory, Kernel, KernelChoice, PeakRate, Timer,
     Workload,
 };
+use kernelmark_core::launcher::Launcher;
 use kernelmark_core::units::bytes;
 use kernelmark_core::{DType, ErrorKind, Result};
 
@@ -32,6 +34,8 @@ use self::gpu::Gpu;
 use self::kernel::BuiltIn;
 use self::probes::{Probe, Sweep};
 use self::timer::{LaunchTimer, Stopwatch};
+#[cfg(feature = "cuda")]
+use super::cuda::Monitor;
 use crate::platform;
 
 /// A wgpu device of your own, for running patterns on. [`open_device`](crate::open_device) opens
@@ -46,13 +50,19 @@ pub struct Wgpu {
     evicted: (usize, bool),
     /// What evicts the caches. It reads, since written lines would be flushed during the kernel.
     eviction: OnceCell<Result<(Sweep, Probe)>>,
+    /// The card's sensors, which start with the first buffer, and so are no part of opening it.
+    #[cfg(feature = "cuda")]
+    monitor: OnceCell<Option<Monitor>>,
 }
 
 impl Wgpu {
     /// Uses the features `TIMESTAMP_QUERY`, `SUBGROUP` and `SHADER_F16` if `device` was requested
     /// with them, keeps within its limits, and leaves its error handlers alone.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        let gpu = Gpu::new(device, queue);
+        Self::on(Gpu::new(device, queue))
+    }
+
+    fn on(gpu: Gpu) -> Self {
         let mut info = DeviceInfo::new("wgpu", &gpu.info.name);
         info.shares_host_memory =
             gpu.is_software() || gpu.info.device_type == wgpu::DeviceType::IntegratedGpu;
@@ -66,6 +76,8 @@ impl Wgpu {
             gpu: Rc::new(gpu),
             stopwatch: OnceCell::new(),
             eviction: OnceCell::new(),
+            #[cfg(feature = "cuda")]
+            monitor: OnceCell::new(),
         }
     }
 
@@ -118,6 +130,10 @@ impl Device for Wgpu {
     }
 
     fn allocate(&self, size: usize) -> Result<Rc<dyn Buffer>> {
+        #[cfg(feature = "cuda")]
+        self.monitor.get_or_init(|| {
+            Monitor::of_card(self.gpu.info.vendor, &adapters::bus_id(&self.gpu.info)?)
+        });
         Ok(Rc::new(GpuBuffer::new(&self.gpu, size)?))
     }
 
@@ -168,5 +184,14 @@ impl Device for Wgpu {
             self.rate(&self.eviction()?.0.copying(&self.gpu)?)?,
         ));
         Ok(rates)
+    }
+
+    #[cfg(feature = "cuda")]
+    fn take_peak_readings(&self) -> Option<kernelmark_core::device::GpuPeak> {
+        self.monitor.get()?.as_ref().map(Monitor::take)
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 }

@@ -35,6 +35,7 @@ functions! {
         create_event(*mut Handle, c_uint) = "cuEventCreate" | "hipEventCreateWithFlags";
         destroy_event(Handle) = "cuEventDestroy_v2" | "hipEventDestroy";
         record_event(Handle, Handle) = "cuEventRecord" | "hipEventRecord";
+        wait_for_event(Handle) = "cuEventSynchronize" | "hipEventSynchronize";
         // Not `_v2`, which drivers before 12.8 lack.
         elapsed_ms(*mut f32, Handle, Handle) = "cuEventElapsedTime" | "hipEventElapsedTime";
 
@@ -107,6 +108,7 @@ constants! {
     UNKNOWN: Status = 999, "CUDA_ERROR_UNKNOWN" | "hipErrorUnknown";
 
     NON_BLOCKING: c_uint = 1, "CU_STREAM_NON_BLOCKING" | "hipStreamNonBlocking";
+    UNTIMED_EVENT: c_uint = 2, "CU_EVENT_DISABLE_TIMING" | "hipEventDisableTiming";
     CAPTURE_THREAD_LOCAL: c_int = 1, "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL" | "hipStreamCaptureModeThreadLocal";
     CUDA_SHARED_WITH_HOST: c_uint = 2, "CU_MEMHOSTALLOC_DEVICEMAP";
     /// Coherent, or a running kernel would never see the host's write.

@@ -9,6 +9,7 @@ use kernelmark_core::{DType, ErrorKind, ToProblem};
 use super::{skip, toolkits};
 use crate::backends::cuda::ceiling::UNITS;
 use crate::backends::cuda::compiler::{Binary, Compiler, HOLD, OPERATIONS, PROBES, Source};
+use crate::backends::cuda::launcher::OVERHEAD;
 use crate::backends::cuda::lower::Schedule;
 use crate::backends::cuda::vendor::Vendor;
 
@@ -85,6 +86,8 @@ fn compile_everything(compiler: &Compiler, local_memory: &str, units: &[&str]) {
     let binary = compiler.compile(&OPERATIONS, &instances).unwrap();
     assert_all_in_registers(&binary, instances.len(), local_memory);
     assert_all_in_registers(&compiler.compile(&HOLD, &[]).unwrap(), 1, local_memory);
+    let overhead = ["empty<float>", "count<float>", "tag<18446744073709551615ull>", "saxpy<float>"];
+    assert_all_in_registers(&compiler.compile(&OVERHEAD, &overhead).unwrap(), 4, local_memory);
     compile_probes(compiler, local_memory, units);
     eprintln!("{} kernels with {:?}", instances.len(), compiler.options);
 }
