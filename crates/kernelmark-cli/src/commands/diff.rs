@@ -2,7 +2,7 @@
 
 use clap::ArgMatches;
 use kernelmark::Result;
-use kernelmark::harness::{Colour, Exit, Settings, Terminal, conclude, show_record};
+use kernelmark::harness::{Colour, Exit, Settings, Terminal, conclude, machine_kinds, show_record};
 use kernelmark::record::{self, Record, UNPAIRED_NOISE};
 
 use crate::args;
@@ -24,7 +24,9 @@ pub fn diff(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     show_record(&mut terminal, &record);
     let noise = 100.0 * UNPAIRED_NOISE;
     terminal.line(&format!("Saved times are unpaired, and move by up to {noise:.0}% between runs, so the intervals allow for that. `kernelmark compare` sees changes of 1%."));
-    if !old.machines.iter().all(|one| new.machines.iter().all(|other| one.is_like(other))) {
+    let kinds = machine_kinds(&record);
+    let kind = |id: &str| record.result(id).map(|result| kinds[result.machine]);
+    if record.comparisons.iter().any(|comparison| kind(&comparison.a) != kind(&comparison.b)) {
         Terminal::stderr().problem(
             Colour::Yellow,
             "warning",

@@ -14,6 +14,7 @@ pub const UNPAIRED_NOISE: f64 = 0.3;
 pub fn diff(old: &Record, new: &Record, options: &CompareOptions) -> Record {
     let mut record =
         Record { complete: true, ..Record::new([&old.machines[..], &new.machines].concat()) };
+    record.workloads.clone_from(&new.workloads);
     let key = |result: &BenchResult| {
         (result.case.clone(), result.kernel.clone(), result.device.clone(), result.threads)
     };
@@ -22,11 +23,17 @@ pub fn diff(old: &Record, new: &Record, options: &CompareOptions) -> Record {
         unmatched.entry(key(result)).or_default().push_back(index);
     }
     for b in &new.results {
-        let Some(a) = unmatched
-            .get_mut(&key(b))
-            .and_then(VecDeque::pop_front)
-            .map(|index| &old.results[index])
-        else {
+        // A merged record has a case several times, and like must meet like where it can.
+        let likeness = |a: &BenchResult| {
+            let machines = old.machines.get(a.machine).zip(new.machines.get(b.machine));
+            let is_like = machines.is_some_and(|(of_a, of_b)| of_a.is_like(of_b));
+            (is_like, a.adapter == b.adapter, (a.cache, a.timing) == (b.cache, b.timing))
+        };
+        let Some(a) = unmatched.get_mut(&key(b)).and_then(|matches| {
+            let best =
+                (0..matches.len()).rev().max_by_key(|it| likeness(&old.results[matches[*it]]))?;
+            Some(&old.results[matches.remove(best)?])
+        }) else {
             record.changes.push(Change::new(b, ChangeKind::New));
             continue;
         };

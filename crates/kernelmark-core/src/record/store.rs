@@ -1,6 +1,7 @@
 //! Records on disk. While a run lasts its cases are appended to `FILE.journal`, one line each;
 //! at the end `FILE` is written atomically and the journal goes.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -66,7 +67,34 @@ impl Record {
                 Err(error) => return Err(malformed(error)),
             }
         }
-        Ok(record)
+        record.ensure_consistent().map(|()| record)
+    }
+
+    /// Readers follow one field to another, and a record may have been edited or merged by hand.
+    fn ensure_consistent(&self) -> Result<()> {
+        let mut ids = HashSet::new();
+        for BenchResult { id, machine, .. } in &self.results {
+            if *machine >= self.machines.len() {
+                return Err(not_a_record(format!(
+                    "result {id} is of machine {machine}, which it lacks"
+                )));
+            }
+            if !ids.insert(id) {
+                return Err(not_a_record(format!("two results are called {id}"))
+                    .with_help("merge records with `kernelmark report`"));
+            }
+        }
+        let mut named =
+            self.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]);
+        if let Some(id) = named.find(|id| !ids.contains(id)) {
+            return Err(not_a_record(format!("a comparison is of result {id}, which it lacks")));
+        }
+        match self.parts.iter().find(|part| !(1..=part.of).contains(&part.number)) {
+            Some(part) => {
+                Err(not_a_record(format!("there is no part {}/{}", part.number, part.of)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The record as one line of strict JSON.

@@ -62,7 +62,9 @@ fn escape(text: &str) -> String {
         }
         _ => c.to_string(),
     };
-    plain(text).chars().map(escaped).collect()
+    let text: String = plain(text).chars().map(escaped).collect();
+    // GitHub makes a link of any address.
+    text.replace("://", "\\://").replace("www.", "www\\.")
 }
 
 fn row<const N: usize>(cells: [String; N]) -> String {

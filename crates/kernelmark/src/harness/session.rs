@@ -30,7 +30,7 @@ pub fn run(
         let family = jobs.iter().filter(|job| job.planned.len() == 2).count();
         jobs.iter_mut().for_each(|job| job.task.comparing.family = family);
     }
-    let part = sweep.keep(settings.shard);
+    let part = sweep.keep(settings);
     let Sweep { jobs, workloads } = sweep;
     let mut record = starting_record(settings, programs, part)?;
     (record.changes, record.workloads) = (changes, workloads);
@@ -188,7 +188,7 @@ pub fn conclude(settings: &Settings, record: &Record) -> Result<Exit> {
 /// The record of what `run` would do, with no set-up.
 pub fn list(settings: &Settings, mut sweep: Sweep) -> Result<Exit> {
     let mut record = Record::new(vec![this_machine(&[])]);
-    record.parts.extend(sweep.keep(settings.shard));
+    record.parts.extend(sweep.keep(settings));
     (record.complete, record.workloads) = (true, sweep.workloads);
     for job in sweep.jobs {
         record.add(Entry { results: job.planned, finding: None });

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use kernelmark_core::record::{ModelWorkload, Part};
 
-use super::{Job, Shard};
+use super::{Job, Settings};
 
 /// The jobs of a run, before it is split among machines.
 #[derive(Default)]
@@ -24,11 +24,13 @@ impl From<Vec<Job>> for Sweep {
 impl Sweep {
     /// Keeps the jobs of one part. Whole cases are dealt out, so all the kernels of a case meet the
     /// same machine, and nodes that find different devices still agree on the split.
-    pub(super) fn keep(&mut self, shard: Shard) -> Option<Part> {
+    pub(super) fn keep(&mut self, settings: &Settings) -> Option<Part> {
+        let Settings { shard, devices, all_devices, kernels, options, .. } = settings;
         if shard.is_whole() {
             return None;
         }
-        let (mut places, mut description) = (HashMap::new(), String::new());
+        let asked = (devices, all_devices, kernels, options.cache, options.timing);
+        let (mut places, mut description) = (HashMap::new(), format!("{asked:?}\n"));
         self.jobs.retain(|job| {
             let next = places.len();
             let place = *places.entry(job.task.case.clone()).or_insert(next);

@@ -24,7 +24,7 @@ pub(super) struct Table {
 
 /// Prints a whole record.
 pub fn show_record(terminal: &mut Terminal, record: &Record) {
-    let mut table = Table::new(record.results.iter(), true);
+    let mut table = Table::labelled(Labels::of_record(record), record.results.iter(), true);
     record.machines.last().inspect(|machine| table.heading(terminal, machine));
     table.rows_so_far(terminal, record);
     table.summary(terminal, record);
@@ -32,7 +32,14 @@ pub fn show_record(terminal: &mut Terminal, record: &Record) {
 
 impl Table {
     pub fn new<'a>(results: impl Iterator<Item = &'a BenchResult> + Clone, is_timed: bool) -> Self {
-        let labels = Labels::new(results.clone(), is_timed);
+        Self::labelled(Labels::new(results.clone(), is_timed), results, is_timed)
+    }
+
+    fn labelled<'a>(
+        labels: Labels,
+        results: impl Iterator<Item = &'a BenchResult> + Clone,
+        is_timed: bool,
+    ) -> Self {
         let widest = |heading: &str, text: &dyn Fn(&BenchResult) -> usize| {
             results.clone().map(text).fold(heading.len(), usize::max)
         };

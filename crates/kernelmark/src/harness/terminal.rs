@@ -26,7 +26,10 @@ pub struct Terminal {
 
 /// Text from users and kernels, with nothing that a terminal would obey.
 pub fn plain(text: &str) -> String {
-    text.replace('\t', " ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    // These would turn the rest of a row around, figures and all.
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace('\t', " ")
+        .replace(|c: char| (c.is_control() && c != '\n') || reorders(c), "\u{fffd}")
 }
 
 fn understands_escapes(stream: &impl IsTerminal) -> bool {
