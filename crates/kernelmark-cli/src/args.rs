@@ -149,6 +149,7 @@ pub fn command() -> Command {
             crate::commands::overhead::command(),
             command_with("profile", "Show where the CPU's matrix product spends its time", &[&["kernel", "threads", "warmup", "time", "seed"]]).arg(cases().num_args(1..).required(true).help("A matmul or gemv case")),
 command_with("selftest", "Test the clock, the verdicts and the check on this machine", &[&["device", "cache", "time", "seed", "timeout"]]).arg(trials),
+            commands::report::command(),
             commands::schema::command(),
             commands::completions::command(),
         ])

@@ -1,10 +1,15 @@
 //! The `kernelmark` command, from outside.
 
+#[cfg(unix)]
+mod browser;
 mod commands;
 mod files;
 mod learning;
 mod models;
 mod overhead;
+#[cfg(unix)]
+mod page;
+mod reports;
 mod shards;
 
 use std::path::PathBuf;
