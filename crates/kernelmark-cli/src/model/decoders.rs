@@ -41,7 +41,7 @@ pub fn llama(kind: &str, config: &Config, pass: &mut Pass) -> Result<()> {
     pass.project("up", [hidden, inner], layers);
     let named = config.text("hidden_activation").or(config.text("hidden_act"));
     let usual = if kind.starts_with("gemma") { "gelu_pytorch_tanh" } else { "silu" };
-    pass.activate(named.unwrap_or(usual), true, inner, layers);
+    pass.activate(named.unwrap_or(usual), true, inner, layers)?;
     pass.project("down", [inner, hidden], layers);
     pass.leave_out("the embedding look-up, rotary positions, biases and residual additions");
     if config.number("attn_logit_softcapping")?.is_some() {
@@ -84,7 +84,7 @@ pub fn gpt2(_: &str, config: &Config, pass: &mut Pass) -> Result<()> {
     pass.attend(heads, true, None, layers);
     pass.project("o", [hidden, hidden], layers);
     pass.project("up", [hidden, inner], layers);
-    pass.activate(config.text("activation_function").unwrap_or("gelu_new"), false, inner, layers);
+    pass.activate(config.text("activation_function").unwrap_or("gelu_new"), false, inner, layers)?;
     pass.project("down", [inner, hidden], layers);
     pass.leave_out("the embedding look-up, biases and residual additions");
     pass.mind_positions(config.optional_size("n_positions")?);

@@ -36,7 +36,7 @@ impl<'a> Stack<'a> {
         pass.attend(Heads::splitting(hidden, self.heads)?, false, None, layers);
         pass.project("o", [hidden; 2], layers);
         pass.project("up", [hidden, inner], layers);
-        pass.activate(self.activation, false, inner, layers);
+        pass.activate(self.activation, false, inner, layers)?;
         pass.project("down", [inner, hidden], layers);
         pass.leave_out("the embedding look-up, biases and residual additions");
         Ok(())
@@ -60,7 +60,7 @@ pub fn bert(kind: &str, config: &Config, pass: &mut Pass) -> Result<()> {
         return pass.task_head(config, pass.batch, hidden);
     }
     pass.project("head transform", [hidden; 2], 1);
-    pass.activate(stack.activation, false, hidden, 1);
+    pass.activate(stack.activation, false, hidden, 1)?;
     pass.norm("norm", stack.norm, [1, hidden], 1);
     pass.project("output head", [hidden, config.size(&["vocab_size"])?], 1);
     pass.project_rows("next sentence", pass.batch, [hidden, 2], is_pretraining.into());

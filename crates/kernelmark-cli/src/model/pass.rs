@@ -2,8 +2,29 @@
 
 use kernelmark::record::ModelWorkload;
 use kernelmark::{Error, Result};
+use kernelmark_core::suggest::unknown;
+use kernelmark_core::units::count;
 
 use super::config::Config;
+
+const TANH_GELU: &[&str] =
+    &["gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"];
+const ERF_GELU: &[&str] = &["gelu", "gelu_python"];
+const SILU: &[&str] = &["silu", "swish"];
+const OTHER_ACTIVATIONS: &[&str] = &[
+    "relu",
+    "relu2",
+    "relu6",
+    "leaky_relu",
+    "prelu",
+    "quick_gelu",
+    "gelu_10",
+    "hardswish",
+    "mish",
+    "sigmoid",
+    "tanh",
+    "linear",
+];
 
 /// What is asked of the model.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,18 +139,24 @@ impl Pass {
     }
 
     /// The activation that Transformers calls `name`, on `width` features of each token.
-    pub fn activate(&mut self, name: &str, is_gated: bool, width: u64, calls: u64) {
-        let is_tanh =
-            ["gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"].contains(&name);
-        let n = self.rows() * width;
-        let case = match name {
-            "silu" | "swish" if is_gated => format!("glu:n={n}"),
-            _ if is_gated && (is_tanh || name == "gelu") => format!("glu:n={n},gelu=1"),
-            _ if is_tanh => format!("gelu:n={n},tanh=1"),
-            "gelu" | "gelu_python" => format!("gelu:n={n}"),
-            _ => return self.leave_out(&format!("the activation `{name}`, which has no pattern")),
+    pub fn activate(&mut self, name: &str, is_gated: bool, width: u64, calls: u64) -> Result<()> {
+        let (name, n) = (&*name.to_lowercase(), self.rows() * width);
+        let (is_tanh, is_erf, is_silu) =
+            (TANH_GELU.contains(&name), ERF_GELU.contains(&name), SILU.contains(&name));
+        let known = [TANH_GELU, ERF_GELU, SILU, OTHER_ACTIVATIONS].concat();
+        let case = match is_gated {
+            true if is_silu => format!("glu:n={n}"),
+            // The first Gemma's config says gelu, and means the tanh form.
+            true if is_tanh || is_erf => format!("glu:n={n},gelu=1"),
+            false if is_tanh || is_erf => format!("gelu:n={n},tanh={}", u8::from(is_tanh)),
+            _ if known.contains(&name) => {
+                self.leave_out(&format!("the activation `{name}`, which has no pattern"));
+                return Ok(());
+            }
+            _ => return Err(unknown("activation", name, known)),
         };
         self.add("activation", case, calls);
+        Ok(())
     }
 
     /// The head of a classifier or question answerer, on `rows` of `hidden` features.
@@ -164,10 +191,7 @@ impl Pass {
         (workload.model, workload.architecture) = (model.to_owned(), self.class.clone());
         workload.pass = match self.phase {
             Phase::Prefill(_) => {
-                format!(
-                    "prefill of {}",
-                    kernelmark_core::units::count(self.tokens as usize, "token")
-                )
+                format!("prefill of {}", count(self.tokens as usize, "token"))
             }
             Phase::Decode(context) => format!("decode step at context {context}"),
         };

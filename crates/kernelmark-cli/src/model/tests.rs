@@ -169,6 +169,7 @@ fn a_bad_config_is_refused_by_name() {
             "unknown architecture `Qwen2MoeForCausalLM`",
         ),
         (json!({"bos_token": "<s>"}), "it has no `model_type` and no `architectures`"),
+        (with(json!({"hidden_act": "silo"})), "unknown activation `silo`"),
         (with(json!({"hidden_size": null})), "`hidden_size` is missing"),
         (with(json!({"num_attention_heads": 0})), "`num_attention_heads` is 0"),
         (with(json!({"hidden_size": 1e30})), "`hidden_size` is 1e+30"),
