@@ -31,12 +31,19 @@ fn named<'a>(record: &Record, timed: &[&'a BenchResult]) -> Vec<(String, Vec<&'a
     let kinds = machine_kinds(record);
     let mut all = Vec::new();
     for (name, results) in grouped(timed.iter().map(|result| (name(result), *result))) {
-        let places = grouped(results.into_iter().map(|it| ((kinds[it.machine], &it.adapter), it)));
+        let places =
+            grouped(results.into_iter().map(|it| {
+                ((kinds[it.machine], &it.adapter, &record.machines[it.machine].build), it)
+            }));
         let is_shared = places.len() > 1;
-        all.extend(places.into_iter().map(|((kind, adapter), results)| {
+        all.extend(places.into_iter().map(|((kind, adapter, build), results)| {
             let adapter = adapter.as_deref().unwrap_or_default();
             (
-                if is_shared { format!("{name}/{adapter}/machine:{kind}") } else { name.clone() },
+                if is_shared {
+                    format!("{name}/{adapter}/machine:{kind}/build:{build:.7}")
+                } else {
+                    name.clone()
+                },
                 results,
             )
         }));

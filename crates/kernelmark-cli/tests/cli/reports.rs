@@ -83,6 +83,22 @@ fn unlike_machines_are_never_pooled() {
 }
 
 #[test]
+fn two_builds_of_one_kernel_are_told_apart() {
+    let folder = Folder::with_run();
+    for (name, commit) in [("old.json", "aaaaaaaaaa"), ("new.json", "bbbbbbbbbb")] {
+        folder.edit("run.json", name, |record| {
+            let machine = &mut record["machines"][0];
+            (machine["git_commit"], machine["build"]) = (json!(commit), json!(name));
+        });
+    }
+    let summary = folder.stdout("report old.json new.json -o -");
+    assert!(
+        summary.contains("| tuned (commit aaaaaaa) |")
+            && summary.contains("| tuned (commit bbbbbbb) |")
+    );
+}
+
+#[test]
 fn exports_hold_the_records_times_and_none_for_a_wrong_result() {
     let folder = Folder::with_run();
     folder.edit("run.json", "run.json", |record| {

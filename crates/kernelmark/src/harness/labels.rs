@@ -1,5 +1,6 @@
 //! Names for results: as short as can be, and different wherever the results are not alike.
 
+use kernelmark_core::device::Timing;
 use kernelmark_core::record::{BenchResult, Machine, Record};
 use kernelmark_core::units::count;
 
@@ -11,6 +12,8 @@ pub struct Labels {
     timing: bool,
     /// Each machine's kind, if the record has several kinds.
     kinds: Vec<usize>,
+    /// The name of each machine's build, if several builds ran one kernel on one case.
+    builds: Vec<String>,
     /// The backends that have several cards.
     with_cards: Vec<String>,
     /// The kernel, device, threads, cache state and timing mode, where all the rows share them.
@@ -30,6 +33,23 @@ pub fn machine_kinds(record: &Record) -> Vec<usize> {
     record.machines.iter().map(kind).collect()
 }
 
+/// Whether any key has values that differ.
+fn differ<K: Eq + std::hash::Hash + Clone, V: PartialEq>(
+    items: impl Iterator<Item = (K, V)>,
+) -> bool {
+    super::grouped(items).iter().any(|(_, all)| all.iter().any(|one| *one != all[0]))
+}
+
+/// Their commits, if those tell the builds apart, and otherwise their hashes.
+fn build_names(machines: &[Machine]) -> Vec<String> {
+    let is_ambiguous = differ(machines.iter().map(|machine| (&machine.git_commit, &machine.build)));
+    let name = |machine: &Machine| match &machine.git_commit {
+        Some(commit) if !is_ambiguous => format!("commit {commit:.7}"),
+        _ => format!("build {:.7}", machine.build),
+    };
+    machines.iter().map(name).collect()
+}
+
 impl Labels {
     pub fn new<'a>(results: impl Iterator<Item = &'a BenchResult> + Clone, is_timed: bool) -> Self {
         let common = |property: fn(&BenchResult) -> String| {
@@ -46,8 +66,7 @@ impl Labels {
         let is_needed =
             [&kernel, &device, &threads, &cache, &timing].iter().any(|shared| shared.is_none());
         // Devices have their own default states, so the device's name often says enough.
-        let states = super::grouped(results.clone().map(|result| (&result.device, result.cache)));
-        let varies_cache = states.iter().any(|(_, all)| all.iter().any(|one| *one != all[0]));
+        let varies_cache = differ(results.clone().map(|result| (&result.device, result.cache)));
         let [varies_device, varies_threads, varies_timing] =
             [&device, &threads, &timing].map(Option::is_none);
         let threads = threads.filter(|_| results.clone().any(|result| result.device == "cpu"));
@@ -66,13 +85,14 @@ impl Labels {
             cache: varies_cache,
             timing: varies_timing,
             kinds: Vec::new(),
+            builds: Vec::new(),
             with_cards: Vec::new(),
             shared,
             is_needed,
         }
     }
 
-    /// Labels that also tell cards, and unlike machines, apart.
+    /// Labels that also tell cards, builds and unlike machines apart.
     pub fn of_record(record: &Record) -> Self {
         Self::among(record.results.iter(), record)
     }
@@ -91,11 +111,18 @@ impl Labels {
             }));
         let several = cards.iter().filter(|(_, all)| all.iter().any(|one| *one != all[0]));
         labels.with_cards = several.map(|((device, _), _)| (*device).clone()).collect();
-        let mut used = results.map(kind);
+        let mut used = results.clone().map(kind);
         if used.next().is_some_and(|first| used.any(|other| other != first)) {
             labels.kinds = kinds;
         }
-        labels.is_needed |= !labels.kinds.is_empty() || !labels.with_cards.is_empty();
+        if differ(record.machines.iter().map(|machine| ((), &machine.build))) {
+            let build =
+                |result: &BenchResult| record.machines.get(result.machine).map(|it| &it.build);
+            if differ(results.map(|result| ((labels.of(result), &result.case), build(result)))) {
+                labels.builds = build_names(&record.machines);
+            }
+        }
+        labels.is_needed |= labels.kinds.len() + labels.with_cards.len() + labels.builds.len() > 0;
         labels
     }
 
@@ -112,11 +139,12 @@ impl Labels {
         let asides = [
             result.adapter.clone().filter(|_| self.with_cards.contains(&result.device)),
             self.cache.then(|| result.cache.to_string()),
-            self.timing.then(|| format!("{} timing", result.timing)),
-            result.build.clone(),
+            (self.timing && result.timing != Timing::Kernel && result.probe.is_none())
+                .then(|| format!("{} timing", result.timing)),
+            result.build.clone().or_else(|| self.builds.get(result.machine).cloned()),
             self.kinds.get(result.machine).map(|kind| format!("machine {kind}")),
         ];
-        label.extend(asides.into_iter().flatten().map(|aside| format!(" ({aside})")));
-        label
+        let asides: Vec<String> = asides.into_iter().flatten().collect();
+        if asides.is_empty() { label } else { format!("{label} ({})", asides.join(", ")) }
     }
 }

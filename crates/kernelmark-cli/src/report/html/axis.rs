@@ -68,7 +68,7 @@ impl Axis {
         };
         let mut ladders = ladders.into_iter().map(|(base, multiples)| powers(base, multiples));
         let values = ladders
-            .find(|values| values.len() <= MOST_TICKS)
+            .find(|values| values.len() <= MOST_TICKS - usize::from(self.unit == Unit::Bytes))
             .filter(|it| it.len() > 2 || self.high > 8.0 * self.low);
         let values = values.unwrap_or_else(|| self.even_steps());
         values.into_iter().map(|value| (self.at(value), self.label(value))).collect()
@@ -80,9 +80,9 @@ impl Axis {
         } else {
             1.0
         };
-        let least = (self.high - self.low) / scale / (MOST_TICKS - 1) as f64;
+        let least = (self.high - self.low) / scale / MOST_TICKS as f64;
         let decade = 10f64.powf(least.log10().floor());
-        let step = [1.0, 2.0, 5.0].map(|by| by * decade).into_iter().find(|step| *step >= least);
+        let step = [1.0, 2.0, 5.0].map(|by| by * decade).into_iter().find(|step| *step > least);
         let step = scale * step.unwrap_or(10.0 * decade);
         let step = if self.unit == Unit::Size { step.max(1.0) } else { step };
         let steps = (0..MOST_TICKS).map(|index| ((self.low / step).ceil() + index as f64) * step);
@@ -120,7 +120,7 @@ mod tests {
         assert_eq!(labels(Axis::log([900.0, 2e6], Unit::Nanoseconds)), "1 µs, 10 µs, 100 µs, 1 ms");
         assert_eq!(labels(Axis::log([4096.0, 2e7], Unit::Bytes)), "4 KiB, 64 KiB, 1 MiB, 16 MiB");
         assert_eq!(labels(Axis::log([0.98, 1.02], Unit::Ratio)), "0.98×, 0.99×, 1×, 1.01×, 1.02×");
-        assert_eq!(labels(Axis::from_zero([91.0], Unit::Number)), "0, 50, 100");
+        assert_eq!(labels(Axis::from_zero([91.0], Unit::Number)), "0, 20, 40, 60, 80, 100");
     }
 
     #[test]

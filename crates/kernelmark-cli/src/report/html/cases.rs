@@ -9,8 +9,9 @@ use kernelmark_core::units::time;
 use super::markup::{Html, dotted, html, name, sentence, table};
 use super::{Page, badge, problems, samples, tone};
 
-pub const ABOUT: &str = "The dashed line in each drawing is the median. Two humps, or a step over time, \
-    mean that the machine changed during the run. The check gives the largest error.";
+pub const ABOUT: &str = "The dashed line in each drawing is the median, and the pale band holds every \
+    sample. Two humps, or a step over time, suggest that the machine changed during the run. The \
+    check gives the largest error.";
 
 pub fn section(page: &Page) -> Html {
     let results = &page.record.results;

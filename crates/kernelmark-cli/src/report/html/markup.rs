@@ -105,12 +105,17 @@ pub fn name(text: &str) -> Html {
 }
 
 /// A message of the terminal's as a sentence.
-pub fn sentence(message: &str) -> String {
+pub fn sentence(message: &str) -> Html {
     let first = message.split(' ').next().unwrap_or_default();
     // A file's or a kernel's name keeps its spelling.
     let is_word = !first.is_empty() && first.bytes().all(|byte| byte.is_ascii_lowercase());
     let (start, rest) = message.split_at(usize::from(is_word));
-    format!("{}{}.", start.to_uppercase(), rest.trim_end_matches('.'))
+    let text = format!("{}{}.", start.to_uppercase(), rest.trim_end_matches('.'));
+    let spans = text.split('`').enumerate().map(|(index, span)| match index % 2 {
+        0 => html!("{}", span),
+        _ => html!("<code>{}</code>", span),
+    });
+    spans.collect()
 }
 
 pub fn list<T: Markup>(class: &str, items: impl IntoIterator<Item = T>) -> Html {

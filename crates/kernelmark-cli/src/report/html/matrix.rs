@@ -7,7 +7,7 @@ use kernelmark::harness::grouped;
 use kernelmark_core::units::{significant, time};
 
 use super::markup::{Html, html, name, table};
-use super::{Page, badge};
+use super::{Page, badge, tone};
 
 pub const ABOUT: &str = "The median time of one call. ★ marks the least in its row, and the others \
     say how many times longer they took. Small differences between such times are noise; a comparison \
@@ -15,7 +15,7 @@ pub const ABOUT: &str = "The median time of one call. ★ marks the least in its
 /// More than this, and each pattern gets a table of its own kernels.
 const COLUMNS: usize = 8;
 
-/// A case's first result under each label.
+/// A case's results under each label.
 type Row<'a> = (&'a String, Vec<(String, Vec<&'a BenchResult>)>);
 
 pub fn section(page: &Page) -> Html {
@@ -41,7 +41,11 @@ fn one_table(page: &Page, rows: &[Row]) -> Html {
         html!("<th class='figure'>{}<small>{}</small></th>", label, all[0].adapter)
     });
     let row = |(case, cells): &Row| {
-        let cells: HashMap<_, _> = cells.iter().map(|(label, all)| (label, all[0])).collect();
+        // Of repeats, the last is shown, unless that would hide a failure.
+        let shown = cells.iter().filter_map(|(label, all)| {
+            Some((label, *all.iter().max_by_key(|it| tone(it.status).0 == "bad")?))
+        });
+        let cells: HashMap<_, _> = shown.collect();
         let least = cells.values().filter_map(|it| it.median_ns).fold(f64::INFINITY, f64::min);
         let cells = columns.iter().map(|(label, _)| cell(label, cells.get(label).copied(), least));
         html!("<tr><td class='first'>{}</td>{}</tr>", name(case), cells.collect::<Html>())

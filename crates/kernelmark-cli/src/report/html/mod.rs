@@ -98,7 +98,7 @@ impl<'a> Page<'a> {
         let cards = self.record.results.iter().filter(|result| result.device != "cpu");
         let cards = grouped(cards.filter_map(|result| Some((result.adapter.as_ref()?, ()))));
         let hardware = processors.iter().chain(&cards).map(|(name, _)| name.as_str());
-        let settings = Some(self.labels.shared.join(", ")).filter(|it| !it.is_empty());
+        let settings = Some(self.all_labels.shared.join(", ")).filter(|it| !it.is_empty());
         let mut statuses = grouped(self.record.results.iter().map(|result| (result.status, ())));
         statuses.sort_by_key(|(status, _)| tone(*status).0 != "bad");
         let tally =

@@ -26,7 +26,7 @@ fn pass(breakdown: &Breakdown) -> Html {
             "<tr><td class='first'><b>{}</b><a href='#{}'>{}</a></td>\
              <td class='track'><span class='bar' style='width:{}%'><i style='width:{}%'></i></span></td>\
              <td class='figure'><b>{}</b></td><td class='figure'>{}</td>\
-             <td class='figure' data-after=' calls'>{}</td><td class='figure'>{}</td></tr>",
+             <td class='figure' data-times>{}</td><td class='figure'>{}</td></tr>",
             role,
             row.result.id,
             name(&case),

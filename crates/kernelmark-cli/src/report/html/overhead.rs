@@ -85,7 +85,7 @@ fn costs(probes: &[Probed]) -> Html {
     let rows = probes.iter().map(|(result, probe)| {
         html!(
             "<tr><td class='first'><a href='#{}'>{}</a> <span class='help'>{}</span></td>{}\
-             <td class='figure'>{}<small>{}</small></td></tr>",
+             <td class='figure'>{} <small>{}</small></td></tr>",
             result.id,
             name(&result.pattern),
             variant(probe),
@@ -95,7 +95,7 @@ fn costs(probes: &[Probed]) -> Html {
         )
     });
     let heading = html!("<th>Probe</th>{}<th class='figure'>Median</th>", track.heading());
-    table("rows tracked", heading, rows.collect(), 30)
+    table("rows tracked costs", heading, rows.collect(), 30)
 }
 
 fn sweep(pattern: &str, probes: &[Probed]) -> Html {
@@ -113,12 +113,7 @@ fn sweep(pattern: &str, probes: &[Probed]) -> Html {
         grouped(probes.iter().map(|it| (variant(it.1), (point(it).0, point(it).1, it.0))));
     let series = variants.into_iter().enumerate().map(|(style, (name, mut points))| {
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Series {
-            name: if name.is_empty() { pattern.to_owned() } else { name },
-            style,
-            points,
-            is_joined: true,
-        }
+        Series { name, style, points, is_joined: true }
     });
     plot.draw(series.collect());
     plot.figure("", html!("{}", pattern), titles)

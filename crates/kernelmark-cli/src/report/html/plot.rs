@@ -44,6 +44,7 @@ fn style_class(style: usize) -> String {
 }
 
 pub struct Series<'a> {
+    /// An empty one is left out of the legend.
     pub name: String,
     /// Which shape and colour. A name keeps its own on every chart.
     pub style: usize,
@@ -55,13 +56,21 @@ pub struct Plot {
     pub x: Axis,
     pub y: Axis,
     under: Html,
+    notes: Html,
     marks: Html,
     legend: Vec<Html>,
 }
 
 impl Plot {
     pub fn new(x: Axis, y: Axis) -> Self {
-        Self { x, y, under: Html::default(), marks: Html::default(), legend: Vec::new() }
+        Self {
+            x,
+            y,
+            under: Html::default(),
+            notes: Html::default(),
+            marks: Html::default(),
+            legend: Vec::new(),
+        }
     }
 
     /// Across and down.
@@ -84,7 +93,7 @@ impl Plot {
     /// `content` with its origin at a point.
     pub fn note(&mut self, (x, y): (f64, f64), content: Html) {
         let (x, y) = self.place(x, y);
-        self.under.push(html!("<svg x='{}%' y='{}%'>{}</svg>", x, y, content));
+        self.notes.push(html!("<svg x='{}%' y='{}%'>{}</svg>", x, y, content));
     }
 
     pub fn draw(&mut self, mut all: Vec<Series>) {
@@ -123,6 +132,9 @@ impl Plot {
             let marks =
                 html!("<g class='marks {}{}'>{}</g>", class, crowd, marks.collect::<Html>());
             self.marks.push(marks);
+            if series.name.is_empty() {
+                continue;
+            }
             self.legend.push(html!(
                 "<svg class='marks {}' aria-hidden='true'><use href='#m{}' x='6' y='6'/></svg>{}",
                 class,
@@ -143,7 +155,7 @@ impl Plot {
         html!(
             "<figure class='{}'><figcaption>{}</figcaption><div class='y-title'>{}</div>\
              <div class='frame'><svg role='img' aria-label='{} against {}'>{}\
-             <line class='base' x2='100%' y1='100%' y2='100%'/>{}{}</svg></div>\
+             <line class='base' x2='100%' y1='100%' y2='100%'/>{}{}{}</svg></div>\
              <div class='x-title'>{}</div>{}</figure>",
             class,
             caption,
@@ -152,6 +164,7 @@ impl Plot {
             x_title,
             across.chain(up).collect::<Html>(),
             self.under,
+            self.notes,
             self.marks,
             x_title,
             list("legend", self.legend)

@@ -75,7 +75,10 @@ fn figure(
     let ridges = || levels.iter().filter_map(|level| Some(top? / level.1));
     // Each slope needs room for its label, and so does the flat.
     let room = ridges().flat_map(|ridge| [ridge / 8.0, ridge * 4.0]);
-    let x = Axis::log(results.iter().map(|it| point(it).0).chain(room), Unit::Number);
+    let x = Axis::log(
+        results.iter().flat_map(|it| [point(it).0, point(it).0 / 2.0]).chain(room),
+        Unit::Number,
+    );
     let feet = levels.iter().map(|level| level.1 * x.low);
     let heights = results.iter().map(|it| point(it).1).chain(feet).chain(top.map(|top| 1.3 * top));
     let mut plot = Plot::new(x, Axis::log(heights, Unit::Number));
@@ -91,8 +94,7 @@ fn figure(
         );
         plot.note((x.high, *height), label);
     }
-    let mut labelled = f64::NEG_INFINITY;
-    let mut crowded = 0.0;
+    let (mut labelled, mut indent) = (f64::NEG_INFINITY, 0.0);
     for (level, bandwidth) in &levels {
         let Some(top) = top else { break };
         let (foot, ridge) = ((x.low, bandwidth * x.low), (top / bandwidth, top));
@@ -100,15 +102,14 @@ fn figure(
         let ((x1, y1), (x2, y2)) = (plot.place(foot.0, foot.1), plot.place(ridge.0, ridge.1));
         let [wide, narrow] = ASPECTS.map(|aspect| (y2 - y1).atan2((x2 - x1) * aspect).to_degrees());
         // The labels of two close slopes go one after the other.
-        crowded = if y1 - labelled < 6.0 { crowded + 92.0 } else { 0.0 };
+        indent = if y1 - labelled < 7.0 { indent + 26.0 } else { 8.0 };
         labelled = y1;
         let label = html!(
-            "<text class='roof-label slope' x='{}' y='-4' style='--wide:{}deg;--narrow:{}deg'>{} {}</text>",
-            crowded + 10.0,
+            "<text class='roof-label slope' x='{}' dy='4' style='--wide:{}deg;--narrow:{}deg'>{}</text>",
+            indent,
             wide,
             narrow,
-            level,
-            rate(bandwidth * 1e9, "B")
+            level
         );
         plot.note(foot, label);
     }
@@ -119,7 +120,10 @@ fn figure(
             .map(|((name, style), points)| Series { name, style, points, is_joined: false })
             .collect(),
     );
-    let caption =
-        html!("{}{}", place, top.is_none().then(|| html!(" <span>no ceiling was measured</span>")));
+    let roofs = levels
+        .iter()
+        .map(|(level, bandwidth)| html!("<span>{} {}</span> ", level, rate(bandwidth * 1e9, "B")));
+    let roofs = if top.is_some() { roofs.collect() } else { html!("no ceiling was measured") };
+    let caption = html!("{}<small>{}</small>", place, roofs);
     plot.figure("roofline", caption, ["FLOP for each byte moved", "GFLOP/s"])
 }

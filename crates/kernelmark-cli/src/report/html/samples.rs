@@ -47,7 +47,7 @@ pub fn cells(result: &BenchResult, samples: &Measurement) -> Html {
         "<td class='spark'><svg viewBox='0 0 96 30' preserveAspectRatio='none'><path class='bins' d='{}'/>\
          <path class='rule' d='M{} -2v34'/></svg><small><span>{}</span><span>{}{}</span></small></td>\
          <td class='spark'><svg viewBox='0 0 96 30' preserveAspectRatio='none'><path class='rule' d='M0 {}h96'/>\
-         <path class='trace' d='{}'/>{}</svg><small><span>{}</span><span>max {}</span></small></td>",
+         {}{}</svg><small><span>{}</span><span>max {}</span></small></td>",
         histogram(samples.samples_ns(), &span),
         median * WIDTH as f64,
         time(span.low),
@@ -74,22 +74,25 @@ fn histogram(samples: &[f64], span: &Span) -> String {
     format!("M0 30{}V30z", steps.collect::<String>())
 }
 
-/// A long run is drawn as the least and greatest of each stretch, which keeps every spike.
-fn trace(samples: &[f64], span: &Span) -> String {
-    let height = |ns: f64| (HEIGHT * (1.0 - span.at(ns))).round();
+/// A line through the samples. A long run is cut into stretches: the line then follows their
+/// medians, over a band from the least of each to the greatest, which keeps every spike.
+fn trace(samples: &[f64], span: &Span) -> Html {
     let stretches = samples.chunks(samples.len().div_ceil(WIDTH / 2));
-    let step = WIDTH as f64 / (stretches.len().max(2) - 1) as f64;
-    let points = stretches.enumerate().map(|(index, stretch)| {
-        let [least, most] =
-            [f64::min, f64::max].map(|pick| height(stretch.iter().copied().fold(stretch[0], pick)));
-        let (command, x) = (if index == 0 { 'M' } else { 'L' }, (index as f64 * step).round());
-        if least == most {
-            format!("{command}{x} {least}")
-        } else {
-            format!("{command}{x} {least}V{most}")
-        }
-    });
-    points.collect::<String>() + "h0"
+    let (step, is_cut) =
+        (WIDTH as f64 / (stretches.len().max(2) - 1) as f64, stretches.len() < samples.len());
+    let stretches: Vec<_> = stretches.filter_map(|it| Measurement::new(it.to_vec())).collect();
+    let points = |quantile: f64| {
+        stretches.iter().enumerate().map(move |(index, stretch)| {
+            let height = HEIGHT * (1.0 - span.at(stretch.quantile_ns(quantile)));
+            format!(" {} {}", (index as f64 * step).round(), height.round())
+        })
+    };
+    let band = is_cut.then(|| points(1.0).chain(points(0.0).rev()).collect::<String>());
+    html!(
+        "{}<path class='trace' d='M{}h0'/>",
+        band.map(|band| html!("<path class='band' d='M{}z'/>", band)),
+        points(0.5).collect::<String>()
+    )
 }
 
 #[cfg(test)]
@@ -102,7 +105,9 @@ mod tests {
         times[500] = 1e6;
         let span = Span::of(&Measurement::new(times.clone()).unwrap());
         assert!(span.low == 100.0 && span.high < 130.0);
-        assert_eq!(trace(&times, &span).matches("V0").count(), 1);
+        let drawing = trace(&times, &span).into_string();
+        let (band, line) = drawing.split_once("trace").unwrap();
+        assert!(band.contains(" 47 0 ") && !line.contains(" 47 0 "), "{drawing}");
         assert!(histogram(&times, &span).ends_with("V29h4V30z"));
     }
 }

@@ -5,7 +5,7 @@ use kernelmark::harness::grouped;
 
 use super::Page;
 use super::axis::{Axis, Unit, extent};
-use super::markup::{Html, html};
+use super::markup::{Html, dotted, html};
 use super::plot::{Plot, Series};
 use crate::report::{key, keys};
 
@@ -30,8 +30,8 @@ fn varying<'a>(results: &[&'a BenchResult]) -> Vec<&'a str> {
 fn figure(page: &Page, pattern: &str, results: &[&BenchResult]) -> Option<Html> {
     let is_computing =
         |it: &&BenchResult| it.bytes == 0 || it.bound.as_deref().unwrap_or("compute") == "compute";
-    let counts_flops = results.iter().all(|it| it.flops > 0)
-        && 2 * results.iter().copied().filter(is_computing).count() >= results.len();
+    // In bytes, a case that arithmetic limits would look slow, however well it ran.
+    let counts_flops = results.iter().all(|it| it.flops > 0) && results.iter().any(is_computing);
     let names = varying(results);
     // One size, or several that are always equal, make a better axis than the work does.
     let only = names.first().filter(|first| {
@@ -58,11 +58,11 @@ fn figure(page: &Page, pattern: &str, results: &[&BenchResult]) -> Option<Html> 
     let series = groups.into_iter().enumerate().map(|(index, ((label, dtype), mut points))| {
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         let is_joined = points.windows(2).all(|pair| {
-            pair[0].0 < pair[1].0
+            (pair[0].0 < pair[1].0 || pair[0].2.case == pair[1].2.case)
                 && names.iter().all(|name| pair[0].2.param(name) <= pair[1].2.param(name))
         });
         let style = if has_types { index } else { page.styles[&label] };
-        let name = dtype.map_or_else(|| label.clone(), |dtype| format!("{label}, {dtype}"));
+        let name = dotted([(page.styles.len() > 1).then_some(label.as_str()), dtype]);
         Series { name, style, points, is_joined }
     });
     let mut plot = Plot::new(
