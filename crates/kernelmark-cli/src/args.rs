@@ -8,7 +8,7 @@ use kernelmark::Result;
 use kernelmark::harness::{FLAGS, Settings};
 use kernelmark_core::patterns::{Key, Kind, PATTERNS};
 
-use crate::{commands, examples, model};
+use crate::{arms, commands, examples, model};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +20,7 @@ Examples:
 Exit codes: 0 fine, 1 regression, 2 bad usage or input, 3 wrong or suspect,
 4 crashed, timed out or failed, 5 machine not quiet.";
 
-const CHOOSING: &[&str] = &["device", "threads", "filter", "seed", "timeout"];
+pub const CHOOSING: &[&str] = &["device", "threads", "filter", "seed", "timeout"];
 const MEASURING: &[&str] = &["cache", "timing", "warmup", "time", "runs", "require-quiet"];
 const JUDGING: &[&str] = &["margin", "fail-slower"];
 const SAVING: &[&str] = &["json", "markdown", "resume", "shard"];
@@ -45,19 +45,19 @@ pub fn command_with(name: &'static str, about: &'static str, groups: &[&[&str]])
     }))
 }
 
-fn file(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+pub fn file(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).value_name(value).value_parser(value_parser!(PathBuf)).help(help)
 }
 
 fn cases() -> Arg {
-    Arg::new("cases").value_name("CASE").num_args(0..).help("PATTERN:key=value,…; a bare pattern means its shapes in the default suite, and none means all")
+    Arg::new("cases").value_name("CASE").num_args(0..).help("PATTERN:key=value,…; a bare pattern means its shapes in the default suite, and none means all. A kernel file may stand among them")
 }
 
 fn shapes() -> Arg {
     file("shapes", "FILE.csv", "Take the pattern's sizes from the columns of a table")
 }
 
-fn tensors() -> Arg {
+pub fn tensors() -> Arg {
     file(
         "tensors",
         "FILE.safetensors",
@@ -66,7 +66,7 @@ fn tensors() -> Arg {
     .conflicts_with_all(["shapes", "model"])
 }
 
-fn with_cases(command: Command) -> Command {
+pub fn with_cases(command: Command) -> Command {
     command.args([cases(), shapes()]).args(model::args()).after_help(patterns_help())
 }
 
@@ -105,7 +105,7 @@ fn compare() -> Command {
     command_with("compare", "Say whether kernel B is faster than kernel A, or a new build than an old", &[CHOOSING, MEASURING, JUDGING, SAVING, &["width", "alternate"]])
         .override_usage("kernelmark compare A B [CASE]... [OPTIONS]\n       kernelmark compare --rev REV [NAME]... [OPTIONS]\n       kernelmark compare --builds OLD NEW [NAME]... [OPTIONS]")
         .args([
-            cases().value_name("A B CASE").help("Two kernels, such as tuned, 'tuned[threads=2]' or tuned@cpu, then the cases; for builds, parts of names"),
+            cases().value_name("A B CASE").help("Two kernels, such as tuned, 'tuned[threads=2]', tuned@wgpu or 'fast.cu[TILE=32]', then the cases; for builds, parts of names"),
             shapes(),
             tensors(),
             Arg::new("rev").long("rev").value_name("REV").conflicts_with_all(not_for_builds).help("Compare this Cargo project's benches with those at a git revision"),
@@ -139,9 +139,11 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([
-            with_cases(command_with("run", "Check and time kernels", &[CHOOSING, MEASURING, SAVING, &["kernel"]])).args([tensors(), dump()]),
-            with_cases(command_with("check", "Check kernels, and time nothing", &[CHOOSING, SAVING, &["kernel"]])).args([tensors(), dump(), once]),
-            compare(),
+            with_cases(command_with("run", "Check and time kernels", &[CHOOSING, MEASURING, SAVING, &["kernel"]])).args([tensors(), dump()]).args(arms::tuned_args()),
+            with_cases(command_with("check", "Check kernels, and time nothing", &[CHOOSING, SAVING, &["kernel"]])).args([tensors(), dump(), once]).args(arms::tuned_args()),
+            compare().args(arms::tuned_args()),
+            commands::tune::command(),
+            commands::new::command(),
             command_with("diff", "Compare two saved records, as far as unpaired times allow", &[JUDGING, &["json", "markdown", "filter"]]).args([record("OLD"), record("NEW")]),
             with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json", "shard"]])),
             command_with("devices", "Show each backend and library, or why it is missing", &[&["timeout"]]),

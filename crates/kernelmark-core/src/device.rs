@@ -11,7 +11,7 @@ use crate::clock::HostTimer;
 use crate::launcher::Launcher;
 pub use crate::readings::GpuPeak;
 use crate::words::word_enum;
-use crate::{DType, Precision, Problem, Result};
+use crate::{DType, Precision, Problem, Result, TensorSpec};
 
 word_enum! {
     /// Where a kernel finds its data when the clock starts.
@@ -42,6 +42,18 @@ word_enum! {
         Host = "host",
         /// Timestamps written by the device.
         Device = "device",
+    }
+}
+
+word_enum! {
+    /// What a kernel's outputs hold before each checked call.
+    OutInit, "out_init" {
+        /// NaN, which shows any element that is read first or never written.
+        Nan = "nan",
+        /// Zeros, for a kernel that adds into them. They are zeroed outside the clock.
+        Zero = "zero",
+        /// Finite values that must not matter, as for a kernel that adds 0·C.
+        Random = "random",
     }
 }
 
@@ -183,11 +195,22 @@ pub trait Kernel {
         None
     }
 
-    /// Compiles, binds and allocates scratch, untimed, or answers
+    /// What it needs its outputs to hold beforehand.
+    fn out_init(&self) -> OutInit {
+        OutInit::Nan
+    }
+
+    /// Workspace that it wants lent and guarded as the problem's own tensors are.
+    fn scratch(&self, _problem: &Problem) -> Result<Vec<TensorSpec>> {
+        Ok(Vec::new())
+    }
+
+    /// Compiles, binds and allocates, untimed, or answers
     /// [`Error::unsupported`](crate::Error::unsupported).
     ///
-    /// Each of `copies` binds all of [`Problem::tensors`], in order. There are several when a
-    /// batch must find each call's data cold. Parameters already hold their contents.
+    /// Each of `copies` binds all of [`Problem::tensors`] and then the [scratch](Self::scratch), in
+    /// order. There are several when a batch must find each call's data cold. Parameters already
+    /// hold their contents.
     fn prepare<'a>(
         &'a self,
         device: &'a dyn Device,

@@ -35,6 +35,7 @@ pub mod text;
 pub mod units;
 
 mod choice;
+mod dtype;
 mod error;
 mod measurement;
 mod operation;
@@ -46,6 +47,7 @@ mod reference;
 mod tensor;
 mod words;
 
+pub use dtype::DType;
 pub use error::{Error, ErrorKind, Result};
 pub use measurement::Measurement;
 pub use operation::Operation;
@@ -56,4 +58,4 @@ pub use options::{BenchOptions, CompareOptions};
 pub use patterns::Case;
 pub use precision::Precision;
 pub use problem::{BenchmarkPattern, Problem, Tier, ToProblem};
-pub use tensor::{DType, Role, Tensor, TensorSpec};
+pub use tensor::{Role, Tensor, TensorSpec};

@@ -127,9 +127,9 @@ impl ToProblem for Operation {
             bytes: self.bytes.map_or_else(|| least_traffic(&self.tensors), |bytes| bytes as u64),
             definition: self.definition.clone(),
             given: BTreeMap::new(),
-            expected: None,
+            expected: BTreeMap::new(),
         };
-        if problem.out().is_none() && !matches!(self.definition, Definition::Unknown) {
+        if problem.outputs().next().is_none() && problem.has_reference() {
             return Err(Error::invalid(format!(
                 "{} has a reference, but no result to check",
                 problem.case

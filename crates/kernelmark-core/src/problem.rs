@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::graph::Graph;
 use crate::random::fingerprint;
 use crate::suggest::unknown;
+use crate::tensor::validate;
 use crate::words::word_enum;
 use crate::{DType, Error, Result, Role, Tensor, TensorSpec};
 
@@ -99,12 +100,21 @@ pub(crate) fn spell_case(pattern: &str, keys: &[String]) -> String {
 
 pub(crate) type ReferenceFn = dyn Fn(&[&[f64]], &mut [f64]) + Send + Sync;
 
+/// The outputs that a kernel makes of these contents, which are by tensor.
+#[doc(hidden)]
+pub type ReferenceRun = dyn Fn(&[Option<Arc<Tensor>>]) -> Result<Vec<Tensor>> + Send + Sync;
+
 /// Where the right answer comes from.
 #[derive(Clone)]
 pub(crate) enum Definition {
     Graph(Graph),
     Function(Arc<ReferenceFn>),
-    /// Nowhere: results are `unverified`.
+    /// Another kernel. A `peer` is the other arm of a comparison, and no more to be trusted.
+    Kernel {
+        run: Arc<ReferenceRun>,
+        peer: Option<String>,
+    },
+    /// From the user's expected outputs, or else nowhere: results are then `unverified`.
     Unknown,
 }
 
@@ -121,8 +131,8 @@ pub struct Problem {
     pub(crate) definition: Definition,
     /// Contents that the user gave, by tensor.
     pub(crate) given: BTreeMap<usize, Arc<Tensor>>,
-    /// What the user says `out` is, for the given contents.
-    pub(crate) expected: Option<Arc<Tensor>>,
+    /// What the user says the outputs are for the given contents, by tensor.
+    pub(crate) expected: BTreeMap<usize, Arc<Tensor>>,
 }
 
 /// The least that a kernel can move: each tensor once, and twice if it is read and written.
@@ -149,8 +159,54 @@ impl Problem {
             bytes: least_traffic(graph.tensors()),
             definition: Definition::Graph(graph),
             given: BTreeMap::new(),
-            expected: None,
+            expected: BTreeMap::new(),
         }
+    }
+
+    /// An operation that a kernel file declares. It has no reference yet.
+    #[doc(hidden)]
+    pub fn declared(
+        pattern: &str,
+        keys: Vec<(String, serde_json::Value)>,
+        tensors: Vec<TensorSpec>,
+        flops: u64,
+    ) -> Result<Self> {
+        let spell = |(key, value): &(String, serde_json::Value)| match value.as_str() {
+            Some(word) => format!("{key}={word}"),
+            None => format!("{key}={value}"),
+        };
+        let case = spell_case(pattern, &keys.iter().map(spell).collect::<Vec<_>>());
+        validate(&tensors).map_err(|error| error.at(&case))?;
+        Ok(Self {
+            case,
+            pattern: pattern.to_owned(),
+            params: keys.into_iter().collect(),
+            tier: Tier::L1,
+            bytes: least_traffic(&tensors),
+            tensors,
+            flops,
+            definition: Definition::Unknown,
+            given: BTreeMap::new(),
+            expected: BTreeMap::new(),
+        })
+    }
+
+    /// Takes the right answer from a kernel: a reference, or else the `peer` of this name.
+    #[doc(hidden)]
+    pub fn check_against(&mut self, run: Arc<ReferenceRun>, peer: Option<String>) {
+        self.definition = Definition::Kernel { run, peer };
+    }
+
+    /// Whether anything says what the right answer is.
+    #[doc(hidden)]
+    pub fn has_reference(&self) -> bool {
+        !matches!(self.definition, Definition::Unknown) || !self.expected.is_empty()
+    }
+
+    /// Every key of the case, with its value.
+    #[doc(hidden)]
+    pub fn params(&self) -> &BTreeMap<String, serde_json::Value> {
+        &self.params
     }
 
     /// The case's name, such as `matmul:m=8,n=64,k=64`.
@@ -186,9 +242,10 @@ impl Problem {
         }
     }
 
-    /// The type of the result.
+    /// The type of the first result that is not an integer.
     pub fn dtype(&self) -> DType {
-        self.out().map_or(DType::F32, |out| self.tensors[out].dtype)
+        let mut types = self.outputs().map(|out| self.tensors[out].dtype);
+        types.find(|dtype| !dtype.is_integer()).unwrap_or_default()
     }
 
     /// Gives the input or parameter called `name` these contents, in place of random ones.
@@ -201,11 +258,13 @@ impl Problem {
         Ok(())
     }
 
-    /// Holds the kernel to this `out`, as well as to the reference, on the bound contents.
-    pub fn expect(&mut self, out: Tensor) -> Result<()> {
-        let index =
-            self.out().ok_or_else(|| Error::invalid(format!("{} has no `out`", self.case)))?;
-        self.expected = Some(self.fitted(index, out)?);
+    /// Holds the output called `name` to this tensor, as well as to the reference, on the bound
+    /// contents.
+    pub fn expect(&mut self, name: &str, tensor: Tensor) -> Result<()> {
+        let name_of = |index: usize| &self.tensors[index].name;
+        let index = self.outputs().find(|index| name_of(*index) == name);
+        let index = index.ok_or_else(|| unknown("output", name, self.outputs().map(name_of)))?;
+        self.expected.insert(index, self.fitted(index, tensor)?);
         Ok(())
     }
 
@@ -224,9 +283,9 @@ impl Problem {
         Ok(Arc::new(tensor.into_dtype(*dtype)))
     }
 
-    /// The tensor that the kernel writes. Only a bare closure has none.
-    pub(crate) fn out(&self) -> Option<usize> {
-        self.tensors.iter().position(|tensor| tensor.role.is_written())
+    /// The tensors that the kernel writes. Only a bare closure has none.
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = usize> {
+        (0..self.tensors.len()).filter(|index| self.tensors[*index].role.is_written())
     }
 
     pub(crate) fn is_in_place(&self) -> bool {

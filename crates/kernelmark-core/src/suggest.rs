@@ -16,7 +16,7 @@ pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<I
 fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase();
     let (distance, best) =
-        known.iter().map(|k| (edit_distance(&name, k), *k)).min_by_key(|k| k.0)?;
+        known.iter().map(|k| (edit_distance(&name, &k.to_lowercase()), *k)).min_by_key(|k| k.0)?;
     let is_near = distance < name.len() && distance <= (name.len() / 2).clamp(1, 3);
     let longer = || known.iter().copied().find(|k| name.len() > 1 && k.starts_with(&name));
     is_near.then_some(best).or_else(longer)

@@ -1,53 +1,10 @@
-//! Element types, and tensors in host memory.
+//! Tensors in host memory.
 
 use std::borrow::Cow;
 
 use half::{bf16, f16};
 
-use crate::words::word_enum;
-use crate::{Error, Result};
-
-word_enum! {
-    /// How a tensor's elements are stored. Arithmetic is in f32 for all of them.
-    #[derive(Default)]
-    DType, "dtype" {
-        /// IEEE single precision.
-        #[default]
-        F32 = "f32",
-        /// IEEE half precision.
-        F16 = "f16",
-        /// The upper half of an f32.
-        BF16 = "bf16",
-    }
-}
-
-impl DType {
-    /// Bytes per element.
-    pub fn size(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::F16 | Self::BF16 => 2,
-        }
-    }
-
-    /// The largest relative error of storing a normal value.
-    pub(crate) fn roundoff(self) -> f64 {
-        0.5f64.powi(match self {
-            Self::F32 => 24,
-            Self::F16 => 11,
-            Self::BF16 => 8,
-        })
-    }
-
-    /// The nearest value that this type holds.
-    pub fn round(self, value: f32) -> f32 {
-        match self {
-            Self::F32 => value,
-            Self::F16 => f16::from_f32(value).to_f32(),
-            Self::BF16 => bf16::from_f32(value).to_f32(),
-        }
-    }
-}
+use crate::{DType, Error, Result};
 
 /// The most elements in one tensor. Products of two such counts still fit 128 bits, and any
 /// count converts to f64 exactly.
@@ -72,6 +29,8 @@ pub struct Tensor {
     dtype: DType,
     /// Already rounded to `dtype`, so the reference sees exactly what the kernel sees.
     values: Vec<f32>,
+    /// For an integer type the elements themselves, of which `values` are the nearest f32s.
+    integers: Vec<i64>,
 }
 
 impl Tensor {
@@ -84,7 +43,13 @@ impl Tensor {
                 "the shape {shape:?} needs {count} values, not {given}"
             )));
         }
-        Ok(Self { shape, dtype: DType::F32, values })
+        Ok(Self { shape, dtype: DType::F32, values, integers: Vec::new() })
+    }
+
+    /// A tensor of an integer type, which must hold each of `integers`.
+    pub(crate) fn of_integers(shape: Vec<usize>, dtype: DType, integers: Vec<i64>) -> Result<Self> {
+        let nearest = Self::new(shape, integers.iter().map(|value| *value as f32).collect())?;
+        Ok(Self { dtype, integers, ..nearest })
     }
 
     /// A tensor from its little-endian bytes.
@@ -100,6 +65,20 @@ impl Tensor {
             DType::F32 => bytes.as_chunks().0.iter().map(|b| f32::from_le_bytes(*b)).collect(),
             DType::F16 => halves.map(|b| f16::from_le_bytes(*b).to_f32()).collect(),
             DType::BF16 => halves.map(|b| bf16::from_le_bytes(*b).to_f32()).collect(),
+            _ => {
+                let is_signed = dtype.integer_range().is_some_and(|(least, _)| least < 0);
+                let widen = |element: &[u8]| {
+                    let is_negative = is_signed && element[element.len() - 1] >= 0x80;
+                    let mut word = [if is_negative { 0xff } else { 0 }; 8];
+                    word[..element.len()].copy_from_slice(element);
+                    i64::from_le_bytes(word)
+                };
+                return Self::of_integers(
+                    shape.into(),
+                    dtype,
+                    bytes.chunks(dtype.size()).map(widen).collect(),
+                );
+            }
         };
         Ok(Self { dtype, ..Self::new(shape, values)? })
     }
@@ -107,6 +86,20 @@ impl Tensor {
     /// The same tensor rounded to another type.
     #[must_use]
     pub fn into_dtype(mut self, dtype: DType) -> Self {
+        if dtype == self.dtype {
+            return self;
+        }
+        let whole = |(least, most): (i64, i64)| -> Vec<i64> {
+            match self.integers() {
+                Some(exact) => exact.iter().map(|value| (*value).clamp(least, most)).collect(),
+                None => self
+                    .values
+                    .iter()
+                    .map(|value| (value.round() as i64).clamp(least, most))
+                    .collect(),
+            }
+        };
+        self.integers = dtype.integer_range().map(whole).unwrap_or_default();
         if dtype != DType::F32 {
             self.values.iter_mut().for_each(|value| *value = dtype.round(*value));
         }
@@ -128,6 +121,11 @@ impl Tensor {
         &self.values
     }
 
+    /// The exact elements, if they are of an integer type.
+    pub fn integers(&self) -> Option<&[i64]> {
+        self.dtype.is_integer().then_some(&self.integers)
+    }
+
     /// The elements as a device stores them.
     pub fn bytes(&self) -> Cow<'_, [u8]> {
         let values = self.values.iter();
@@ -135,6 +133,11 @@ impl Tensor {
             DType::F32 => Cow::Borrowed(bytemuck::cast_slice(&self.values)),
             DType::F16 => values.flat_map(|v| f16::from_f32(*v).to_le_bytes()).collect(),
             DType::BF16 => values.flat_map(|v| bf16::from_f32(*v).to_le_bytes()).collect(),
+            dtype => self
+                .integers
+                .iter()
+                .flat_map(|v| v.to_le_bytes().into_iter().take(dtype.size()))
+                .collect(),
         }
     }
 }
@@ -151,10 +154,12 @@ pub enum Role {
     Output,
     /// Read, then updated in place.
     InOut,
+    /// A kernel's own workspace, and no part of any problem. It starts as zeros.
+    Scratch,
 }
 
 impl Role {
-    /// Whether the kernel writes the tensor.
+    /// Whether the tensor is a result of the kernel.
     pub fn is_written(self) -> bool {
         matches!(self, Self::Output | Self::InOut)
     }
@@ -172,12 +177,13 @@ pub struct TensorSpec {
     pub dtype: DType,
     /// What the kernel may do with it.
     pub role: Role,
-    /// Random contents are uniform between these bounds.
+    /// Random contents are uniform between these bounds, which for integers are included.
     pub range: (f32, f32),
 }
 
 impl TensorSpec {
-    pub(crate) fn new(name: &str, shape: Vec<usize>, dtype: DType, role: Role) -> Self {
+    /// A tensor whose random contents run from -1 to 1.
+    pub fn new(name: &str, shape: Vec<usize>, dtype: DType, role: Role) -> Self {
         Self { name: name.to_owned(), shape, dtype, role, range: (-1.0, 1.0) }
     }
 

@@ -9,6 +9,7 @@
 //! | Check and time your own kernel | [`FnKernel`] and [`run_kernel`] |
 //! | Check two kernels and compare them | [`compare_kernels`] |
 //! | Do all that under `cargo bench`, with a table, a record and a gate | [`Bench`] |
+//! | Run or tune a `.c`, `.wgsl` or `.cu` file | `KernelFile` and `tune`, with the `files` feature |
 //! | See where the CPU's matrix product spends its time | [`profile_matmul`] |
 //! | Time commands on your own wgpu device | `wgpu_31`, with the `wgpu-31` feature |
 //! | Time a closure on your own CUDA or HIP stream | `GpuStream`, with the `cuda` feature |
@@ -67,10 +68,15 @@ mod closure;
 mod fitness;
 mod platform;
 mod run;
+#[cfg(feature = "files")]
+mod tune;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
 // Shared with the command line, which pins this crate's exact version.
+#[cfg(feature = "files")]
+#[doc(hidden)]
+pub mod files;
 #[doc(hidden)]
 pub mod harness;
 
@@ -80,6 +86,9 @@ pub use backends::cuda::GpuStream;
 pub use backends::open_device;
 pub use bench::{Bench, Group};
 pub use closure::{Fallible, Paired, do_bench, do_bench_paired};
+#[cfg(feature = "files")]
+#[doc(inline)]
+pub use files::{FileKernel, KernelFile};
 #[doc(inline)]
 pub use kernelmark_core::{
     BenchOptions, BenchmarkPattern, Case, CompareOptions, DType, Error, ErrorKind, Measurement,
@@ -92,3 +101,5 @@ pub use kernelmark_kernels::{GemmProfile, ProfileLevel};
 pub use run::{
     Compared, check_kernel, compare_kernels, run_benchmark, run_benchmark_dispatch_only, run_kernel,
 };
+#[cfg(feature = "files")]
+pub use tune::{TuneOptions, Tuning, serve_tuning, tune};

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use clap::ArgMatches;
+use kernelmark::files::Files;
 use kernelmark::harness::{
     self, DeviceChoice, Exit, Mode, Program, Settings, choose_devices, compare_builds,
     is_bench_binary,
 };
 use kernelmark::{Error, Result};
 
-use crate::cases::{self, Arm};
-use crate::catalog::BuiltIn;
-use crate::{args, revision};
+use crate::arms::{self, Arm, Fitter};
+use crate::{args, cases, revision};
 
 pub fn compare(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     let words = args::words(matches, "cases");
@@ -30,17 +30,21 @@ pub fn compare(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
             .with_help("try `kernelmark compare naive tuned matmul:size=128`"));
     };
     let arms = [Arm::parse(a, settings)?, Arm::parse(b, settings)?];
-    let program = BuiltIn { tensors: args::path(matches, "tensors"), dump: None }.program()?;
+    let program = Files { tensors: args::path(matches, "tensors"), dump: None }.program()?;
     let devices = if settings.was_given("device") {
         choose_devices(settings, &program)
     } else {
-        vec![DeviceChoice::cpu()]
+        // A built-in kernel goes where the file goes.
+        let implied = arms.iter().filter(|arm| arm.file.is_some()).find_map(Arm::own_device);
+        vec![implied.unwrap_or_else(DeviceChoice::cpu)]
     };
     let line_ups: Vec<_> =
         devices.iter().map(|device| arms.iter().map(|arm| arm.on(device)).collect()).collect();
-    let sweep = cases::choose(cases, matches, settings)?.sweep(settings, Mode::Time, &line_ups)?;
+    let chosen = cases::choose(cases, &arms::files(&arms), matches, settings)?;
+    let sweep =
+        chosen.sweep(settings, Mode::Time, &line_ups, Fitter::new(&arms, matches, settings)?)?;
     harness::run(settings, &[&program], sweep, Vec::new(), &mut |job| {
-        job.in_worker(&program, settings)
+        arms::with_hints(&arms, job, job.in_worker(&program, settings))
     })
 }
 

@@ -1,12 +1,11 @@
 //! `devices`: every backend and library, found or with the reason why not.
 
+use kernelmark::files::Files;
 use kernelmark::harness::{Colour, Exit, KERNELS, Request, Settings, Terminal, Worker, inventory};
 use kernelmark::{Error, Result};
 
-use crate::catalog::BuiltIn;
-
 pub fn devices(settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (BuiltIn::default().program()?, Terminal::stdout());
+    let (program, mut terminal) = (Files::default().program()?, Terminal::stdout());
     terminal.line(&terminal.paint(Colour::Bold, "devices"));
     for (backend, adapters) in inventory(&program, settings.timeout) {
         match adapters {

@@ -4,6 +4,7 @@ mod compare;
 pub mod completions;
 mod devices;
 mod diff;
+pub mod new;
 pub mod overhead;
 mod peak;
 mod profile;
@@ -11,6 +12,7 @@ pub mod report;
 mod run;
 pub mod schema;
 mod selftest;
+pub mod tune;
 
 use clap::ArgMatches;
 use kernelmark::Result;
@@ -29,6 +31,8 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
         ),
         "list" => run::list(matches, settings),
         "compare" => compare::compare(matches, settings),
+        "tune" => tune::tune(matches, settings),
+        "new" => new::new(matches),
         "diff" => diff::diff(matches, settings),
         "devices" => devices::devices(settings),
         "overhead" => overhead::overhead(matches, settings),

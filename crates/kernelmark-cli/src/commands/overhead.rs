@@ -1,12 +1,12 @@
 //! `overhead`: what a driver costs.
 
 use clap::{Arg, ArgMatches, Command, value_parser};
+use kernelmark::files::Files;
 use kernelmark::harness::overhead::{self, Sizes};
 use kernelmark::harness::{DeviceChoice, Exit, Settings, choose_devices};
 use kernelmark::{Error, Result};
 
 use crate::args;
-use crate::catalog::BuiltIn;
 
 const PROBES: &str = "\
 Probes:
@@ -52,7 +52,7 @@ pub fn overhead(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     let size = |name| matches.get_one::<u32>(name).map_or(1, |size| *size as usize);
     let sizes = Sizes { elements: size("elements"), layers: size("layers") };
     let probes = overhead::select(settings, &args::words(matches, "probes"), sizes)?;
-    let program = BuiltIn::default().program()?;
+    let program = Files::default().program()?;
     let mut devices = choose_devices(settings, &program);
     // The CPU has no driver, so it runs only when named.
     devices.retain(|device| !device.is_cpu() || settings.devices.contains(&DeviceChoice::cpu()));

@@ -1,6 +1,7 @@
 //! `peak`: each device's ceilings.
 
 use kernelmark::device::PeakRate;
+use kernelmark::files::Files;
 use kernelmark::harness::{
     Colour, Exit, Request, Settings, Terminal, Worker, choose_devices, conclude, cores,
     this_machine,
@@ -9,10 +10,8 @@ use kernelmark::record::{Peak, Record};
 use kernelmark::{Error, Result};
 use kernelmark_core::units::{count, rate};
 
-use crate::catalog::BuiltIn;
-
 pub fn peak(settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (BuiltIn::default().program()?, Terminal::for_table(settings));
+    let (program, mut terminal) = (Files::default().program()?, Terminal::for_table(settings));
     // Looking for GPUs is wasted on a record that nobody will read.
     let programs = if settings.json.is_some() { &[&program][..] } else { &[] };
     let mut record = Record::new(vec![this_machine(programs)]);

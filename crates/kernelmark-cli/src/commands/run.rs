@@ -1,22 +1,23 @@
 //! `run`, `check` and `list`.
 
 use clap::ArgMatches;
+use kernelmark::files::{Files, ensure_dump_is_writable};
 use kernelmark::harness::{
     self, Colour, Contender, DeviceChoice, Exit, Mode, Settings, Terminal, choose_devices, plain,
 };
 use kernelmark::{Error, Result};
 
-use crate::cases::{self, Arm, Chosen};
-use crate::catalog::BuiltIn;
-use crate::{args, tensors};
+use crate::args;
+use crate::arms::{self, Arm, Fitter, names_file};
+use crate::cases::{self, Chosen};
 
 pub fn run(matches: &ArgMatches, settings: &Settings, mode: Mode) -> Result<Exit> {
     let catalog =
-        BuiltIn { tensors: args::path(matches, "tensors"), dump: args::path(matches, "dump") };
+        Files { tensors: args::path(matches, "tensors"), dump: args::path(matches, "dump") };
     let program = catalog.program()?;
-    let chosen = cases::choose(&args::words(matches, "cases"), matches, settings)?;
-    let line_ups = line_ups(settings, catalog.dump.is_some() || mode == Mode::Once)?;
-    let sweep = chosen.sweep(settings, mode, &line_ups)?;
+    let (arms, chosen) = choose(matches, settings)?;
+    let line_ups = line_ups(&arms, settings, catalog.dump.is_some() || mode == Mode::Once)?;
+    let sweep = chosen.sweep(settings, mode, &line_ups, Fitter::new(&arms, matches, settings)?)?;
     if let Some(dump) = &catalog.dump {
         if sweep.jobs.len() > 1 {
             return Err(Error::invalid(format!(
@@ -25,19 +26,28 @@ pub fn run(matches: &ArgMatches, settings: &Settings, mode: Mode) -> Result<Exit
             ))
             .with_help("give one case, one kernel and one device"));
         }
-        tensors::ensure_writable(dump)?;
+        ensure_dump_is_writable(dump)?;
     }
-    harness::run(settings, &[&program], sweep, Vec::new(), &mut |job| match mode {
-        Mode::Once => job.here(&catalog),
-        _ => job.in_worker(&program, settings),
+    harness::run(settings, &[&program], sweep, Vec::new(), &mut |job| {
+        let entry =
+            if mode == Mode::Once { job.here(&catalog) } else { job.in_worker(&program, settings) };
+        arms::with_hints(&arms, job, entry)
     })
 }
 
 pub fn list(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
-    let chosen = cases::choose(&args::words(matches, "cases"), matches, settings)?;
-    let line_ups = line_ups(settings, true)?;
+    let (arms, chosen) = choose(matches, settings)?;
+    let line_ups = line_ups(&arms, settings, true)?;
     let exit = match settings.json {
-        Some(_) => harness::list(settings, chosen.sweep(settings, Mode::Time, &line_ups)?)?,
+        Some(_) => harness::list(
+            settings,
+            chosen.sweep(
+                settings,
+                Mode::Time,
+                &line_ups,
+                Fitter::new(&arms, matches, settings)?,
+            )?,
+        )?,
         None => Exit::FINE,
     };
     if !settings.needs_stdout() {
@@ -68,15 +78,44 @@ fn show_cases(chosen: &Chosen, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// With `cpu_by_default`, no GPU is looked for unless one is asked for.
-fn line_ups(settings: &Settings, cpu_by_default: bool) -> Result<Vec<Vec<Contender>>> {
-    let names =
-        if settings.kernels.is_empty() { &["tuned".to_owned()][..] } else { &settings.kernels };
+/// The kernels, of which files may stand among the cases, and the cases.
+fn choose(matches: &ArgMatches, settings: &Settings) -> Result<(Vec<Arm>, Chosen)> {
+    let (mut names, texts): (Vec<_>, Vec<_>) =
+        args::words(matches, "cases").into_iter().partition(|word| names_file(word));
+    names.extend(settings.kernels.iter().cloned());
+    names.extend(names.is_empty().then(|| "tuned".to_owned()));
     let arms: Vec<Arm> =
         names.iter().map(|name| Arm::parse(name, settings)).collect::<Result<_>>()?;
-    let devices = match cpu_by_default && !settings.was_given("device") {
-        true => vec![DeviceChoice::cpu()],
-        false => choose_devices(settings, &BuiltIn::default().program()?),
+    cases::choose(&texts, &arms::files(&arms), matches, settings).map(|chosen| (arms, chosen))
+}
+
+/// With `cpu_by_default`, no GPU is looked for unless one is asked for.
+fn line_ups(
+    arms: &[Arm],
+    settings: &Settings,
+    cpu_by_default: bool,
+) -> Result<Vec<Vec<Contender>>> {
+    let implied: Vec<DeviceChoice> =
+        arms.iter().filter(|arm| arm.file.is_some()).filter_map(Arm::own_device).collect();
+    let devices = match settings.was_given("device") {
+        false if !implied.is_empty() => implied,
+        false if cpu_by_default => vec![DeviceChoice::cpu()],
+        _ => choose_devices(settings, &Files::default().program()?),
     };
-    Ok(devices.iter().flat_map(|device| arms.iter().map(|arm| vec![arm.on(device)])).collect())
+    // A file that suits none of the devices is skipped on the first, with the reason.
+    let is_wanted = |index: usize, arm: &Arm| {
+        arm.suits(&devices[index])
+            || (index == 0 && !devices.iter().any(|device| arm.suits(device)))
+    };
+    let pairs = (0..devices.len()).flat_map(|index| arms.iter().map(move |arm| (index, arm)));
+    let is_implied = |arm: &Arm| arm.file.is_some() && !settings.was_given("device");
+    let contender = |(index, arm): (usize, &Arm)| {
+        arm.exactly_on(
+            arm.own_device().filter(|_| is_implied(arm)).unwrap_or_else(|| devices[index].clone()),
+        )
+    };
+    Ok(pairs
+        .filter(|(index, arm)| is_wanted(*index, arm))
+        .map(|pair| vec![contender(pair)])
+        .collect())
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use clap::ArgMatches;
 use kernelmark::Result;
+use kernelmark::files::Files;
 use kernelmark::harness::{
     Cell, Colour, DeviceChoice, Exit, Request, SelfTest, Settings, Terminal, Worker, choose_devices,
 };
 use kernelmark_core::units::time;
 
-use crate::cases::Arm;
-use crate::catalog::BuiltIn;
+use crate::arms::Arm;
 
 pub fn selftest(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (BuiltIn::default().program()?, Terminal::stdout());
+    let (program, mut terminal) = (Files::default().program()?, Terminal::stdout());
     let devices = if settings.was_given("device") {
         choose_devices(settings, &program)
     } else {

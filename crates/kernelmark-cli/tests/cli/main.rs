@@ -4,13 +4,22 @@
 mod browser;
 mod commands;
 mod files;
+#[cfg(unix)]
+mod kernel_files;
 mod learning;
 mod models;
+#[cfg(unix)]
+mod operations;
 mod overhead;
 #[cfg(unix)]
 mod page;
 mod reports;
+#[cfg(unix)]
+#[path = "../support/samples.rs"]
+mod samples;
 mod shards;
+#[cfg(unix)]
+mod tuning;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};
@@ -32,6 +41,7 @@ impl Folder {
     fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kernelmark"));
         command.current_dir(&self.0).args(args.split(' '));
+        command.env("KERNELMARK_CACHE", env!("CARGO_TARGET_TMPDIR"));
         command
     }
 

@@ -93,6 +93,11 @@ impl Machine {
         Self::with(NVIDIA, settings)
     }
 
+    /// Where its commands run, which is also their home.
+    pub fn folder(&self) -> &Path {
+        self.libraries.path()
+    }
+
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         // Nothing may lead to a real toolkit, or to a real GPU through wgpu.
@@ -106,7 +111,8 @@ impl Machine {
     /// The exit code, and all that was printed.
     pub fn run(&self, args: &str) -> (i32, String) {
         let mut command = self.command(env!("CARGO_BIN_EXE_kernelmark"));
-        let output = command.args(args.split_whitespace()).output().unwrap();
+        let output =
+            command.current_dir(self.folder()).args(args.split_whitespace()).output().unwrap();
         (
             output.status.code().unwrap(),
             String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),

@@ -6,10 +6,13 @@
 #[path = "../../../kernelmark/examples/cuda_stream.rs"]
 mod example;
 mod failures;
+mod files;
 mod hardware;
 mod kernels;
 mod machine;
 mod overhead;
+#[path = "../support/samples.rs"]
+mod samples;
 mod sensors;
 mod streams;
 mod timing;

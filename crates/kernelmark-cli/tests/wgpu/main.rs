@@ -4,8 +4,11 @@
 mod closures;
 mod commands;
 mod failures;
+mod files;
 mod kernels;
 mod overhead;
+#[path = "../support/samples.rs"]
+mod samples;
 mod scripted;
 mod support;
 mod timing;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::{Activation, Op};
 use crate::random::Random;
-use crate::{DType, Problem, Role, Tensor, TensorSpec};
+use crate::{DType, Problem, Result, Role, Tensor, TensorSpec};
 
 /// One set of contents for a problem's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,17 +63,39 @@ impl Probe {
             return Some(Arc::clone(given));
         }
         (spec.role != Role::Output).then_some(())?;
-        let mut random = Random::new(seed, &[probe.number(), index as u64]);
+        let hazard = hazard(problem, index).filter(|_| probe.is_harsh());
+        probe.random(spec, index, seed, hazard).ok().map(Arc::new)
+    }
+
+    pub(super) fn random(
+        self,
+        spec: &TensorSpec,
+        index: usize,
+        seed: u64,
+        hazard: Option<Hazard>,
+    ) -> Result<Tensor> {
+        let mut random = Random::new(seed, &[self.number(), index as u64]);
         let (low, high) = spec.range;
+        if let Some((least, most)) = spec.dtype.integer_range() {
+            let [low, high] =
+                [low.ceil(), high.floor()].map(|end| i128::from((end as i64).clamp(least, most)));
+            let count = (high - low).max(0) as u128 + 1;
+            let draw = |_| (low + ((u128::from(random.next_u64()) * count) >> 64) as i128) as i64;
+            return Tensor::of_integers(
+                spec.shape.clone(),
+                spec.dtype,
+                (0..spec.elements()).map(draw).collect(),
+            );
+        }
         let (middle, reach) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
         let mut values: Vec<f32> =
             (0..spec.elements()).map(|_| middle + reach * random.signed()).collect();
-        if let Some(hazard) = hazard(problem, index).filter(|_| probe.is_harsh()) {
+        if let Some(hazard) = hazard {
             values
                 .iter_mut()
-                .for_each(|value| *value = hazard.value(probe == Self::Large, spec, &mut random));
+                .for_each(|value| *value = hazard.value(self == Self::Large, spec, &mut random));
         }
-        Some(Arc::new(Tensor::new(spec.shape.clone(), values).ok()?.into_dtype(spec.dtype)))
+        Ok(Tensor::new(spec.shape.clone(), values)?.into_dtype(spec.dtype))
     }
 }
 
@@ -90,7 +112,7 @@ impl fmt::Display for Probe {
 
 /// The way in which an operation that reads an input is easy to get nearly right.
 #[derive(Clone, Copy)]
-enum Hazard {
+pub(super) enum Hazard {
     Logits,
     Queries,
     Mean,

@@ -1,7 +1,7 @@
 //! An output against the right answer, and the words for what is wrong with it.
 
 use crate::record::{Check, CheckKind};
-use crate::reference::{Checksum, Estimate, Expected, TOLERANCE};
+use crate::reference::{Answer, Checksum, Estimate, TOLERANCE};
 use crate::units::significant;
 use crate::{Error, ErrorKind, Tensor};
 
@@ -50,32 +50,41 @@ pub(super) fn wrong(message: String, help: &str) -> Error {
     Error::new(ErrorKind::Wrong, message).with_help(help)
 }
 
-/// Judges one output, and gathers the figures for the record as it goes.
+/// Judges one output, and notes the figures for the record in a [`Check`] as it goes.
 pub(super) struct Judge<'a> {
+    name: &'a str,
     out: &'a Tensor,
     cols: usize,
-    pub check: Check,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(out: &'a Tensor, kind: CheckKind) -> Self {
-        Self { out, cols: out.shape().last().copied().unwrap_or(1), check: Check::new(kind) }
+    pub fn new(name: &'a str, out: &'a Tensor) -> Self {
+        Self { name, out, cols: out.shape().last().copied().unwrap_or(1) }
+    }
+
+    /// `outputs`, with the tensor's name if it is not the usual one.
+    fn outputs(&self) -> String {
+        if self.name == "out" {
+            "outputs".to_owned()
+        } else {
+            format!("outputs in `{}`", self.name)
+        }
     }
 
     /// `is_unwritten` tells whether an element still holds what the harness put there.
     pub fn all_written(&self, is_unwritten: impl Fn(usize) -> bool) -> Result<(), Error> {
-        let values = self.out.values();
-        let unwritten = self.cluster(|index| values[index].is_nan() && is_unwritten(index));
+        let (values, outputs) = (self.out.values(), self.outputs());
+        let unwritten = self.cluster(is_unwritten);
         let help = match unwritten.count {
             0 => return Ok(()),
             count if count == values.len() => {
-                "write every output on every call, and read none of them first"
+                "write every output on every call; a kernel that reads them first must declare its `out_init`"
             }
             _ => "check the guards at the edges, where a size is not a multiple of the block",
         };
         Err(wrong(
             format!(
-                "{} of {} outputs were never written{}",
+                "{} of {} {outputs} were never written{}",
                 unwritten.count,
                 values.len(),
                 unwritten.describe(values.len())
@@ -84,8 +93,14 @@ impl<'a> Judge<'a> {
         ))
     }
 
-    pub fn against_reference(&mut self, expected: &Expected) -> Result<(), Error> {
-        self.elements(expected.elements(), "outputs are wrong")?;
+    pub fn against_reference(&self, answer: &Answer, check: &mut Check) -> Result<(), Error> {
+        let expected = match answer {
+            Answer::Near(expected) => expected,
+            Answer::Whole(spans) => {
+                return self.integers(spans.iter().copied(), "are wrong", check);
+            }
+        };
+        self.elements(expected.elements(), "are wrong", check)?;
         // Outside the known elements, only an answer that is finite wherever known must be finite.
         if expected.kind != CheckKind::Full
             && expected.elements().all(|(_, right)| self.stored(right.value).is_finite())
@@ -102,15 +117,34 @@ impl<'a> Judge<'a> {
                 return Err(wrong(message, NOT_FINITE_HELP));
             }
         }
-        self.checksums(&expected.checksums)
+        self.checksums(&expected.checksums, check)
     }
 
     /// The file's values were rounded too, so the two may differ by both their errors.
-    pub fn against_file(&mut self, expected: &Expected, file: &Tensor) -> Result<(), Error> {
-        let elements = expected.elements().map(|(index, right)| {
-            (index, Estimate { value: file.values()[index].into(), unit: 2.0 * right.unit })
-        });
-        self.elements(elements, "outputs differ from the given `out`").map_err(|error| {
+    pub fn against_file(
+        &self,
+        answer: &Answer,
+        file: &Tensor,
+        check: &mut Check,
+    ) -> Result<(), Error> {
+        let differ = format!("differ from the given `{}`", self.name);
+        let verdict = match answer {
+            Answer::Near(expected) => {
+                let elements = expected.elements().map(|(index, right)| {
+                    (index, Estimate { value: file.values()[index].into(), unit: 2.0 * right.unit })
+                });
+                self.elements(elements, &differ, check)
+            }
+            Answer::Whole(spans) => {
+                // Where the reference had a near tie, the file may have broken it either way.
+                let given = file.integers().unwrap_or_default().iter().zip(spans);
+                let spans = given.map(|(given, span)| {
+                    if (span[0]..=span[1]).contains(given) { *span } else { [*given; 2] }
+                });
+                self.integers(spans, &differ, check)
+            }
+        };
+        verdict.map_err(|error| {
             error.with_help(
                 "the kernel agrees with the reference, so check that the case describes the file",
             )
@@ -129,10 +163,37 @@ impl<'a> Judge<'a> {
         self.out.dtype().round(value as f32)
     }
 
+    fn integers(
+        &self,
+        spans: impl Iterator<Item = [i64; 2]>,
+        are_wrong: &str,
+        check: &mut Check,
+    ) -> Result<(), Error> {
+        let values = self.out.integers().unwrap_or_default();
+        let (mut bad, mut first) = (Cluster::new(self.cols), None);
+        for (index, (got, [least, most])) in values.iter().zip(spans).enumerate() {
+            if !(least..=most).contains(got) {
+                bad.add(index);
+                first.get_or_insert((self.place(index), got, least));
+                check.note(got.abs_diff(least) as f64, f64::INFINITY);
+            }
+        }
+        let Some((place, got, right)) = first else { return Ok(()) };
+        let (count, total, cluster) = (bad.count, values.len(), bad.describe(values.len()));
+        let (outputs, name) = (self.outputs(), self.name);
+        Err(wrong(
+            format!(
+                "{count} of {total} {outputs} {are_wrong}{cluster}; the first, {name}{place:?}, is {got} and should be {right}"
+            ),
+            "check the indexing, the loop bounds and the rounding",
+        ))
+    }
+
     fn elements(
-        &mut self,
+        &self,
         elements: impl Iterator<Item = (usize, Estimate)>,
         are_wrong: &str,
+        check: &mut Check,
     ) -> Result<(), Error> {
         let values = self.out.values();
         let (mut checked, mut bad, mut largest_error) = (0, Cluster::new(self.cols), 0.0f64);
@@ -155,7 +216,7 @@ impl<'a> Judge<'a> {
             }
         }
         let (ratio, index, right) = worst;
-        self.check.note(largest_error, ratio);
+        check.note(largest_error, ratio);
         if bad.count == 0 {
             return Ok(());
         }
@@ -171,13 +232,15 @@ impl<'a> Judge<'a> {
             (values[index], right as f32, if checked < values.len() { " sampled" } else { "" });
         Err(wrong(
             format!(
-                "{count} of {checked}{sampled} {are_wrong}{cluster}; the worst, out{place:?}, is {got:?} and should be {right:?}{excess}"
+                "{count} of {checked}{sampled} {} {are_wrong}{cluster}; the worst, {}{place:?}, is {got:?} and should be {right:?}{excess}",
+                self.outputs(),
+                self.name
             ),
             help,
         ))
     }
 
-    fn checksums(&mut self, checksums: &[Checksum]) -> Result<(), Error> {
+    fn checksums(&self, checksums: &[Checksum], check: &mut Check) -> Result<(), Error> {
         let mut bad = Vec::new();
         for checksum in checksums.iter().filter(|checksum| (checksum.sum.value as f32).is_finite())
         {
@@ -188,7 +251,7 @@ impl<'a> Judge<'a> {
             let error =
                 (line.map(|value| f64::from(*value)).sum::<f64>() - checksum.sum.value).abs();
             let ratio = over_tolerance(error, checksum.sum.unit);
-            self.check.note(0.0, ratio);
+            check.note(0.0, ratio);
             bad.extend((ratio > 1.0).then_some((ratio, checksum)));
         }
         let worst = |is_row: bool| {

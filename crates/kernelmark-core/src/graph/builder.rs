@@ -155,6 +155,7 @@ impl GraphBuilder {
     pub fn finish(self, result: Value) -> Result<Graph> {
         let Self { mut graph, mistake } = self;
         mistake.map_or(Ok(()), Err)?;
+        graph.dtype.ensure_floating()?;
         let shape = graph.nodes.get(result.0).ok_or_else(foreign_value)?.shape.clone();
         match graph.tensors.iter().find(|tensor| tensor.role == Role::InOut) {
             None => graph.tensors.push(TensorSpec::new("out", shape, graph.dtype, Role::Output)),

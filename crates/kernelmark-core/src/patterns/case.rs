@@ -43,7 +43,10 @@ impl Case {
                 Some(slot) => slot..slot + 1,
                 None if name == "size" && pattern.has_size_shorthand() => 0..3,
                 None if name == "dtype" => {
-                    dtype = text.parse()?;
+                    let floating = [DType::F32, DType::F16, DType::BF16];
+                    let known = floating.into_iter().find(|dtype| dtype.name() == text);
+                    dtype =
+                        known.ok_or_else(|| unknown("dtype", text, floating.map(DType::name)))?;
                     continue;
                 }
                 None => return Err(unknown("key", name, pattern.key_names())),

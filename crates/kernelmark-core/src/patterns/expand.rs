@@ -25,10 +25,7 @@ pub fn parse_cases(texts: &[impl AsRef<str>]) -> Result<Vec<Case>> {
             grids.push((text, grid));
         }
     }
-    if total > MAX_CASES as u128 {
-        return Err(Error::invalid(format!("that is {total} cases, and the limit is {MAX_CASES}"))
-            .with_help("use shorter lists, or a range that doubles, such as 64..4096x2"));
-    }
+    ensure_few(total)?;
     let (mut cases, mut seen) = (Vec::new(), HashSet::new());
     for (text, grid) in grids {
         for index in 0..grid.count() as usize {
@@ -39,6 +36,21 @@ pub fn parse_cases(texts: &[impl AsRef<str>]) -> Result<Vec<Case>> {
         }
     }
     Ok(cases)
+}
+
+/// The `key=value` settings of each case that `settings` stands for, as in `m={1,2},n=3`, for an
+/// operation whose keys are the user's own.
+pub fn expand_settings(settings: &str) -> Result<Vec<Vec<(&str, String)>>> {
+    let axes = parse_axes(settings)?;
+    ensure_few(combinations(&axes))?;
+    Ok((0..combinations(&axes) as usize).map(|index| combination(&axes, index)).collect())
+}
+
+fn ensure_few(total: u128) -> Result<()> {
+    (total <= MAX_CASES as u128).then_some(()).ok_or_else(|| {
+        Error::invalid(format!("that is {total} cases, and the limit is {MAX_CASES}"))
+            .with_help("use shorter lists, or a range that doubles, such as 64..4096x2")
+    })
 }
 
 fn in_case(error: Error, text: &str) -> Error {
@@ -166,20 +178,29 @@ impl Axis<'_> {
     }
 }
 
+fn combinations(axes: &[Axis]) -> u128 {
+    axes.iter().fold(1, |count, axis| count.saturating_mul(axis.len))
+}
+
+/// The last key varies fastest, as when a shell expands the lists.
+fn combination<'a>(axes: &[Axis<'a>], mut index: usize) -> Vec<(&'a str, String)> {
+    let mut values = Vec::with_capacity(axes.len());
+    for axis in axes.iter().rev() {
+        values.push((axis.key, axis.value((index % axis.len as usize) as u64)));
+        index /= axis.len as usize;
+    }
+    values.reverse();
+    values
+}
+
 impl Grid<'_> {
     fn count(&self) -> u128 {
-        self.axes.iter().fold(1, |count, axis| count.saturating_mul(axis.len))
+        combinations(&self.axes)
     }
 
-    /// The last key varies fastest, as when a shell expands the lists.
-    fn case(&self, mut index: usize) -> Result<Case> {
-        let mut values = Vec::with_capacity(self.axes.len());
-        for axis in self.axes.iter().rev() {
-            values.push((axis.key, axis.value((index % axis.len as usize) as u64)));
-            index /= axis.len as usize;
-        }
-        let settings: Vec<_> =
-            values.iter().rev().map(|(key, value)| (*key, value.as_str())).collect();
+    fn case(&self, index: usize) -> Result<Case> {
+        let values = combination(&self.axes, index);
+        let settings: Vec<_> = values.iter().map(|(key, value)| (*key, value.as_str())).collect();
         Case::from_settings(self.pattern, &settings)
     }
 }

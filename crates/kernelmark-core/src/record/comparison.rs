@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::BenchResult;
 use crate::words::word_enum;
 
 word_enum! {
@@ -109,4 +110,11 @@ pub struct Comparison {
     /// The verdict and its interval.
     #[serde(flatten)]
     pub finding: Finding,
+}
+
+impl Comparison {
+    #[doc(hidden)]
+    pub fn new(a: &BenchResult, b: &BenchResult, finding: Finding) -> Self {
+        Self { case: b.case.clone(), a: a.id.clone(), b: b.id.clone(), finding }
+    }
 }

@@ -150,12 +150,7 @@ impl Record {
             self.results.push(BenchResult { id: format!("r{}", self.results.len() + 1), ..result });
         }
         if let (Some(finding), [.., a, b]) = (finding, &self.results[..]) {
-            self.comparisons.push(Comparison {
-                case: b.case.clone(),
-                a: a.id.clone(),
-                b: b.id.clone(),
-                finding,
-            });
+            self.comparisons.push(Comparison::new(a, b, finding));
         }
     }
 

@@ -45,6 +45,8 @@ word_enum! {
         Checksum = "checksum",
         /// A seeded sample with the edges, and all for NaN.
         Sampled = "sampled",
+        /// Every element, against the other arm of a comparison, for want of a reference.
+        Peer = "peer",
         /// None, for want of a reference: only the guards, the inputs, and that it was written.
         Guards = "guards",
     }
@@ -231,8 +233,10 @@ impl BenchResult {
 
     #[doc(hidden)]
     pub fn conclude(&mut self, outcome: Outcome) {
-        let is_verified =
-            outcome.check.as_ref().is_some_and(|check| check.kind != CheckKind::Guards);
+        let is_verified = outcome
+            .check
+            .as_ref()
+            .is_some_and(|check| !matches!(check.kind, CheckKind::Guards | CheckKind::Peer));
         self.status = if is_verified { Status::Ok } else { Status::Unverified };
         (self.check, self.clock) = (outcome.check, outcome.clock);
         self.warnings.extend(outcome.audit.warnings);

@@ -39,12 +39,16 @@ pub struct Trial {
     pub is_default: bool,
     /// How far it got.
     pub stage: Stage,
+    /// Its speed over that of the first configuration that was right, from pairs with the leaders.
+    /// Configurations rank by this, since their medians were taken at different moments.
+    #[serde(default)]
+    pub speedup: Option<f64>,
 }
 
 impl Trial {
     #[doc(hidden)]
     pub fn new(file: &str, source: &str, settings: BTreeMap<String, String>) -> Self {
         let (file, source) = (file.to_owned(), source.to_owned());
-        Self { file, source, settings, is_default: false, stage: Stage::Rejected }
+        Self { file, source, settings, is_default: false, stage: Stage::Rejected, speedup: None }
     }
 }

@@ -44,8 +44,20 @@ pub(super) fn evaluate(
             *movement = movement.max((nudged - value).abs());
         }
     }
+    estimates(problem, values, movements, rounding)
+}
+
+/// The units of error of `values`, which a nudge of the inputs moves by `movements`.
+pub(super) fn estimates(
+    problem: &Problem,
+    values: Vec<f64>,
+    movements: Vec<f64>,
+    rounding: Rounding,
+) -> Estimates {
+    /// Past this a value is a mask's stand-in for infinity, and says nothing of the others' size.
+    const SENTINEL: f64 = 1e20;
     // A formula may cancel inside, as 1 + tanh does, which no nudge of its inputs shows.
-    let finite = values.iter().filter(|value| value.is_finite());
+    let finite = values.iter().filter(|value| value.abs() < SENTINEL);
     let typical = U * (finite.map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt();
     let terms = (problem.flops as f64 / values.len() as f64 / 2.0).max(1.0);
     let mut estimates = Estimates::new(values.len());

@@ -7,6 +7,7 @@ mod attention;
 mod elementwise;
 mod erf;
 mod function;
+mod kernel;
 mod matmul;
 mod partial;
 mod rows;
@@ -17,7 +18,7 @@ use crate::graph::{Graph, Op};
 use crate::problem::Definition;
 use crate::random::Random;
 use crate::record::CheckKind;
-use crate::{DType, Precision, Problem, Role, Tensor};
+use crate::{DType, Precision, Problem, Result, Role, Tensor};
 
 pub(crate) use partial::Checksum;
 
@@ -114,28 +115,63 @@ pub(crate) struct Expected {
     pub checksums: Vec<Checksum>,
 }
 
-impl Expected {
-    /// The answer for these `contents`, or as much of it as `budget_ns` allows. `None` if the
-    /// problem has no reference.
-    pub fn compute(
-        problem: &Problem,
-        contents: &[Option<Arc<Tensor>>],
-        precision: Option<Precision>,
-        budget_ns: f64,
-        random: &mut Random,
-    ) -> Option<Self> {
-        let rounding = Rounding::new(problem.dtype(), precision);
-        match &problem.definition {
-            Definition::Graph(graph) => {
-                Some(Evaluator { graph, contents, rounding }.expected(budget_ns, random))
-            }
-            Definition::Function(reference) => {
-                let estimates =
-                    function::evaluate(problem, reference.as_ref(), contents, rounding, random);
-                Some(Self::of_rows(CheckKind::Full, estimates.values.len(), vec![0], estimates))
-            }
-            Definition::Unknown => None,
+/// What one output should be.
+pub(crate) enum Answer {
+    Near(Expected),
+    /// For each element of an integer type, the least and the greatest value that is right.
+    Whole(Vec<[i64; 2]>),
+}
+
+impl Answer {
+    pub fn kind(&self) -> CheckKind {
+        match self {
+            Self::Near(expected) => expected.kind,
+            Self::Whole(_) => CheckKind::Full,
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    /// For a graph, which is otherwise evaluated in part.
+    pub budget_ns: f64,
+    /// For a reference kernel: whether to run it again on nudged inputs, which can only widen the
+    /// tolerance.
+    pub measures_sensitivity: bool,
+}
+
+/// The answer for each output on these `contents`, or none if the problem has no reference.
+pub(crate) fn answers(
+    problem: &Problem,
+    contents: &[Option<Arc<Tensor>>],
+    precision: Option<Precision>,
+    effort: Effort,
+    random: &mut Random,
+) -> Result<Vec<Answer>> {
+    let rounding = Rounding::new(problem.dtype(), precision);
+    let expected = match &problem.definition {
+        Definition::Graph(graph) => {
+            Evaluator { graph, contents, rounding }.expected(effort.budget_ns, random)
+        }
+        Definition::Function(reference) => Expected::of_all(function::evaluate(
+            problem,
+            reference.as_ref(),
+            contents,
+            rounding,
+            random,
+        )),
+        Definition::Kernel { run, .. } => {
+            let nudges = effort.measures_sensitivity.then_some(random);
+            return kernel::of_kernel(problem, run.as_ref(), contents, precision, nudges);
+        }
+        Definition::Unknown => return Ok(kernel::of_file(problem, precision)),
+    };
+    Ok(vec![Answer::Near(expected)])
+}
+
+impl Expected {
+    fn of_all(estimates: Estimates) -> Self {
+        Self::of_rows(CheckKind::Full, estimates.values.len(), vec![0], estimates)
     }
 
     fn of_rows(kind: CheckKind, cols: usize, rows: Vec<usize>, estimates: Estimates) -> Self {
@@ -159,7 +195,7 @@ pub(crate) fn memory_needed(problem: &Problem) -> f64 {
             let computed = graph.nodes.iter().filter(|node| !matches!(node.op, Op::Tensor(_)));
             computed.map(|node| PER_ESTIMATE * node.elements() as f64).sum()
         }
-        Definition::Function(_) => {
+        Definition::Function(_) | Definition::Kernel { .. } => {
             let per_element = |role: Role| if role.is_written() { 3.0 * PER_ESTIMATE } else { 8.0 };
             problem
                 .tensors

@@ -5,7 +5,7 @@ use crate::arm::Arm;
 use crate::device::{Binding, Cache, Ceiling, Workload};
 use crate::measurement::median;
 use crate::units::time;
-use crate::{Error, ErrorKind, Result, Role};
+use crate::{Error, ErrorKind, Result, Role, Tensor};
 
 /// A noisy neighbour can halve a measured ceiling, so only a wider margin accuses.
 const PAST_THE_CEILING: f64 = 3.0;
@@ -26,7 +26,7 @@ impl KernelArm<'_> {
         let work = Workload {
             threads: self.threads,
             working_set,
-            written: problem.out().map_or(0, |out| problem.tensors[out].bytes() as u64),
+            written: problem.outputs().map(|out| problem.tensors[out].bytes() as u64).sum(),
             is_in_place: problem.is_in_place(),
             cache: self.cache,
             dtype: problem.dtype(),
@@ -39,7 +39,9 @@ impl KernelArm<'_> {
         // Only a graph is known to need every byte of its tensors: a gather does not.
         let bytes = if problem.graph().is_some() { problem.bytes } else { 0 };
         let impossible_under_ns = |ceiling: &Ceiling| {
-            let flops = if ceiling.covers_matrix_units { problem.flops } else { 0 };
+            // The ceiling is of floating point, which packed integers outrun.
+            let is_floating = problem.tensors.iter().all(|tensor| !tensor.dtype.is_integer());
+            let flops = if ceiling.covers_matrix_units && is_floating { problem.flops } else { 0 };
             let (arithmetic, traffic) = ceiling.least_ns(flops, bytes);
             Some(arithmetic.max(traffic) / ceiling.headroom)
                 .filter(|least| *least > PAST_THE_CEILING * median_ns)
@@ -101,17 +103,16 @@ impl KernelArm<'_> {
         self.workspace.borrow().upload(Role::is_written)?;
         self.evict_if_cold()?;
         let fresh = self.time(0, 1, false)?;
-        let result = self.workspace.borrow().out_bytes(0)?;
+        let results = self.workspace.borrow().read_outputs(0)?;
         self.write_shifted(shift)?;
         let workspace = self.workspace.borrow();
-        match workspace
-            .problem
-            .out()
-            .filter(|_| !workspace.problem.is_in_place())
-            .map(|out| workspace.binding(out, 0))
-        {
-            Some(Binding { buffer, offset, .. }) => buffer.write(offset, &result)?,
-            None => workspace.upload(Role::is_written)?,
+        if self.accumulates() {
+            workspace.upload(Role::is_written)?;
+        } else {
+            workspace
+                .outputs()
+                .zip(&results)
+                .try_for_each(|(output, result)| output.write(result))?;
         }
         drop(workspace);
         self.evict_if_cold()?;
@@ -123,14 +124,18 @@ impl KernelArm<'_> {
     fn write_shifted(&self, shift: usize) -> Result<bool> {
         let workspace = self.workspace.borrow();
         let problem = &workspace.problem;
-        let is_free = |index: &usize| {
-            problem.tensors[*index].role == Role::Input
-                && (problem.graph().is_some() || !problem.given.contains_key(index))
+        // The user's own whole numbers may be offsets or lengths, which only make sense in order.
+        let is_free = |index: usize, tensor: &Tensor| {
+            let is_whole = || tensor.values().iter().all(|value| value.fract() == 0.0);
+            let is_bound = problem.graph().is_none() && problem.given.contains_key(&index);
+            problem.tensors[index].role == Role::Input && !(is_bound && is_whole())
         };
         let mut any = false;
-        for (index, tensor) in workspace.contents().filter(|(index, _)| is_free(index)) {
+        for (index, tensor) in
+            workspace.contents().filter(|(index, tensor)| is_free(*index, tensor))
+        {
             let (bytes, Binding { buffer, offset, .. }) =
-                (tensor.bytes(), workspace.binding(index, 0));
+                (tensor.bytes(), workspace.tensors[index].binding(0));
             let (head, tail) = bytes.split_at(shift * tensor.dtype().size() % bytes.len());
             buffer.write(offset, tail)?;
             buffer.write(offset + tail.len(), head)?;

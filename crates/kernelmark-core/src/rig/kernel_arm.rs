@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::{OUT_BEFORE, Rig};
+use super::{Rig, name_before};
 use crate::arm::{Arm, Audit, Checked, Traits};
 use crate::check::{Probe, Workspace};
 use crate::clock::HostTimer;
-use crate::device::{Binding, Cache, Device, GpuPeak, Kernel, Launch, Timer, Timing};
+use crate::device::{Binding, Cache, Device, GpuPeak, Kernel, Launch, OutInit, Timer, Timing};
 use crate::{Error, ErrorKind, Precision, Result, Role, Tensor};
 
 pub struct KernelArm<'a> {
@@ -17,8 +18,14 @@ pub struct KernelArm<'a> {
     pub(super) cache: Cache,
     pub(super) threads: usize,
     pub(super) warnings: Vec<String>,
-    precision: Option<Precision>,
-    launch: Box<dyn Launch + 'a>,
+    pub(super) precision: Option<Precision>,
+    pub(super) out_init: OutInit,
+    pub(super) has_scratch: bool,
+    pub(super) launch: Box<dyn Launch + 'a>,
+    /// A hash of each set of outputs that passed a check.
+    pub(super) right_outputs: Vec<u64>,
+    /// Its own among the rig's arms.
+    number: usize,
     timer: Box<dyn Timer + 'a>,
     /// Unusable readings so far, until the timer has given one good one.
     strikes: Option<u32>,
@@ -26,14 +33,14 @@ pub struct KernelArm<'a> {
     quickest_call_ns: f64,
     /// In end-to-end timing, the host's side of the copies that are inside the clock.
     transfers: Option<Transfers>,
-    bindings: Vec<Vec<Binding>>,
+    pub(super) bindings: Vec<Vec<Binding>>,
 }
 
 /// By tensor.
 #[derive(Default)]
 pub(super) struct Transfers {
     uploads: Vec<(usize, Vec<u8>)>,
-    readback: Option<(usize, Vec<u8>)>,
+    readback: Vec<(usize, Vec<u8>)>,
 }
 
 fn host_timer<'a>(device: &'a dyn Device) -> Box<dyn Timer + 'a> {
@@ -42,8 +49,10 @@ fn host_timer<'a>(device: &'a dyn Device) -> Box<dyn Timer + 'a> {
 
 impl<'a> KernelArm<'a> {
     pub(super) fn new(rig: &Rig<'a>, kernel: &'a dyn Kernel) -> Result<Self> {
-        let (device, workspace) = (rig.device, rig.workspace.borrow());
-        let bindings = workspace.bindings();
+        let (device, mut workspace) = (rig.device, rig.workspace.borrow_mut());
+        let scratch = kernel.scratch(&workspace.problem)?;
+        crate::tensor::validate(&[workspace.problem.tensors(), &scratch].concat())?;
+        let bindings = workspace.lend(device, &scratch)?;
         Ok(Self {
             device,
             workspace: Rc::clone(&rig.workspace),
@@ -51,6 +60,10 @@ impl<'a> KernelArm<'a> {
             threads: kernel.threads(),
             warnings: Vec::new(),
             precision: kernel.precision().map(Precision::validate).transpose()?,
+            out_init: kernel.out_init(),
+            has_scratch: !scratch.is_empty(),
+            right_outputs: Vec::new(),
+            number: rig.arms.replace(rig.arms.get() + 1),
             launch: kernel.prepare(device, &workspace.problem, &bindings)?,
             timer: if rig.timing == Timing::Kernel { device.timer() } else { host_timer(device) },
             strikes: Some(0),
@@ -65,24 +78,39 @@ impl<'a> KernelArm<'a> {
         self.launch.detail()
     }
 
-    /// The first inputs, and the `out` that one call makes of them, right or wrong. In place, the
-    /// contents of `out` before the call are named [`OUT_BEFORE`].
+    /// The first inputs, and the outputs that one call makes of them, right or wrong. In place, the
+    /// contents before the call are named by [`name_before`].
     pub fn tensors_of_one_call(&mut self) -> Result<Vec<(String, Tensor)>> {
+        self.take_over()?;
         self.workspace.borrow_mut().load(Probe::First)?;
         self.resume();
         self.time(0, 1, false)?;
         let workspace = self.workspace.borrow();
         let name = |index: usize| match &workspace.problem.tensors[index] {
-            spec if spec.role.is_written() => OUT_BEFORE.to_owned(),
+            spec if spec.role.is_written() => name_before(&spec.name),
             spec => spec.name.clone(),
         };
         let inputs = workspace.contents().map(|(index, tensor)| (name(index), tensor.clone()));
-        let out = workspace.out_tensor(&workspace.out_bytes(0)?)?;
-        Ok(inputs.chain(out.map(|out| ("out".to_owned(), out))).collect())
+        let names = workspace.outputs().map(|output| output.spec.name.clone());
+        Ok(inputs.chain(names.zip(workspace.decode(&workspace.read_outputs(0)?)?)).collect())
+    }
+
+    /// The outputs for another rig's contents, for a kernel that is that rig's reference.
+    pub fn outputs_for(&mut self, contents: &[Option<Arc<Tensor>>]) -> Result<Vec<Tensor>> {
+        self.take_over()?;
+        self.workspace.borrow_mut().load_contents(contents)?;
+        self.resume();
+        self.launch.launch(0)?;
+        self.device.synchronize()?;
+        self.launch.rest();
+        let workspace = self.workspace.borrow();
+        let outputs = workspace.read_outputs(0)?;
+        let tensors = workspace.decode(&outputs)?;
+        workspace.ensure_complete(&tensors, &outputs).map(|()| tensors)
     }
 
     /// Takes the workspace's present contents as what end-to-end calls upload.
-    fn stage_transfers(&mut self) {
+    pub(super) fn stage_transfers(&mut self) {
         let (Some(transfers), workspace) = (&mut self.transfers, self.workspace.borrow()) else {
             return;
         };
@@ -92,7 +120,8 @@ impl<'a> KernelArm<'a> {
         transfers.uploads =
             inputs.map(|(index, tensor)| (index, tensor.bytes().into_owned())).collect();
         // Not zeros, which would leave the pages untouched until the clock is running.
-        transfers.readback = workspace.problem.out().map(|out| (out, vec![1; specs[out].bytes()]));
+        transfers.readback =
+            workspace.problem.outputs().map(|out| (out, vec![1; specs[out].bytes()])).collect();
     }
 
     /// Times `calls` calls, from copy `first` on, with nothing but them inside the clock.
@@ -131,9 +160,29 @@ impl<'a> KernelArm<'a> {
         Ok(())
     }
 
-    /// Gives an in-place kernel its input back.
+    /// Makes the workspace as this kernel wants it. Returns whether another had it before.
+    pub(super) fn take_over(&self) -> Result<bool> {
+        let mut workspace = self.workspace.borrow_mut();
+        if workspace.user.replace(self.number) == Some(self.number) {
+            return Ok(false);
+        }
+        workspace.out_init = self.out_init;
+        if self.has_scratch {
+            workspace.clear_scratch()?;
+        }
+        Ok(true)
+    }
+
+    /// Whether each call builds on what the last left in the outputs.
+    pub(super) fn accumulates(&self) -> bool {
+        self.out_init == OutInit::Zero || self.workspace.borrow().problem.is_in_place()
+    }
+
+    /// Gives a kernel that accumulates its starting values back.
     fn restore(&self) -> Result<()> {
-        self.workspace.borrow().upload(|role| role == Role::InOut)
+        self.take_over()?;
+        let is_zeroed = |role| role == Role::Output && self.out_init == OutInit::Zero;
+        self.workspace.borrow().upload(|role| role == Role::InOut || is_zeroed(role))
     }
 
     /// Moves to the host's clock if the device's has only ever failed, on work long enough for it.
@@ -160,13 +209,9 @@ impl<'a> KernelArm<'a> {
             self.restore()?;
             self.time(0, calls, false)?;
             let workspace = self.workspace.borrow();
-            let out = workspace.out_tensor(&workspace.out_bytes(0)?)?;
-            Ok(out.map_or(0, |out| {
-                out.values()
-                    .iter()
-                    .filter(|value| !value.is_finite() || value.is_subnormal())
-                    .count()
-            }))
+            let outputs = workspace.decode(&workspace.read_outputs(0)?)?;
+            let values = outputs.iter().flat_map(Tensor::values);
+            Ok(values.filter(|value| !value.is_finite() || value.is_subnormal()).count())
         };
         // With room for the untimed call that may come before the batch.
         Ok(odd_values(calls + 1)? <= odd_values(1)?)
@@ -190,21 +235,7 @@ impl Arm for KernelArm<'_> {
     }
 
     fn check(&mut self, probe: Probe) -> Result<Option<Checked>> {
-        if !self.workspace.borrow_mut().load(probe)? {
-            return Ok(None);
-        }
-        let copy =
-            if let Probe::Fresh(round) = probe { round as usize % self.bindings.len() } else { 0 };
-        self.stage_transfers();
-        self.resume();
-        self.time(copy, 1, true)?;
-        let mut workspace = self.workspace.borrow_mut();
-        let (check, verdict) = workspace.judge(copy, self.precision)?;
-        if verdict.is_err() {
-            // Or the next kernel on these buffers would be blamed for this one's overrun.
-            workspace.reset()?;
-        }
-        Ok(Some(Checked { check, verdict }))
+        self.check_one_call(probe)
     }
 
     fn inspect(&mut self) -> Result<Option<Error>> {
@@ -240,9 +271,8 @@ impl Arm for KernelArm<'_> {
     }
 
     fn usable_batch(&mut self, mut calls: u64) -> Result<u64> {
-        let accumulates = self.workspace.borrow().problem.is_in_place()
-            && self.transfers.is_none()
-            && self.cache == Cache::Warm;
+        let accumulates =
+            self.accumulates() && self.transfers.is_none() && self.cache == Cache::Warm;
         while accumulates && calls > 1 && !self.batch_stays_ordinary(calls)? {
             calls /= 2;
         }
@@ -255,7 +285,9 @@ impl Arm for KernelArm<'_> {
     }
 
     fn audit(&mut self, median_ns: f64) -> Result<Audit> {
+        self.take_over()?;
         self.ensure_no_replay()?;
+        self.ensure_works_in_a_loop(median_ns)?;
         self.launch.rest();
         self.warnings.extend(self.timer.take_warnings());
         Ok(Audit {

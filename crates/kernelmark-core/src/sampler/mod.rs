@@ -1,12 +1,14 @@
 //! Warming up, sizing batches and deciding when to stop. Nothing here knows a device.
 
 mod paired;
+mod race;
 mod sign_test;
 mod single;
 
 use std::time::{Duration, Instant};
 
 pub use paired::{Pairing, compare};
+pub use race::{Race, race};
 pub use single::{check, measure};
 
 use crate::arm::{Arm, Audit, Checked};

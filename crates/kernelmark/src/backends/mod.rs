@@ -105,7 +105,7 @@ fn validate_work(work: kernelmark_core::launcher::Work) -> Result<()> {
 const WGPU_SWITCHES: [&str; 2] = ["bounds_checks", "subgroups"];
 
 /// A setting that is `on` or `off`, if it is given.
-fn switch(choice: &KernelChoice, key: &str) -> Result<Option<bool>> {
+pub(crate) fn switch(choice: &KernelChoice, key: &str) -> Result<Option<bool>> {
     let parse = |value| match value {
         "on" | "off" => Ok(value == "on"),
         _ => Err(Error::invalid(format!("{choice}: `{key}` cannot be `{value}`"))

@@ -12,7 +12,7 @@ use kernelmark_core::{Error, Operation, Problem, Result, ToProblem};
 
 use self::args::{Action, Args};
 use crate::harness::{
-    self, BENCH_MARKER, Catalog, Contender, DeviceChoice, Exit, Job, Mode, Program, Terminal,
+    self, BENCH_MARKER, Catalog, Contender, DeviceChoice, Exit, Job, Mode, Program, Task, Terminal,
 };
 use crate::{Fallible, FnKernel};
 
@@ -173,6 +173,7 @@ impl<'a> Bench<'a> {
         for (case, mut kernels) in self.cases(settings.options.threads)? {
             kernels.retain(|kernel| args.selects(case, &kernel.to_string()));
             let contender = |kernel: &KernelChoice| Contender {
+                source: None,
                 kernel: kernel.clone(),
                 device: DeviceChoice::cpu(),
             };
@@ -217,7 +218,7 @@ impl<'a> Bench<'a> {
 }
 
 impl Catalog for Bench<'_> {
-    fn problem(&self, case: &str) -> Result<Problem> {
+    fn problem(&self, Task { case, .. }: &Task) -> Result<Problem> {
         let missing = || {
             Error::failed(format!("{case} is not registered this time"))
                 .with_help("register the same cases on every run of `main`")

@@ -125,7 +125,7 @@ fn list<'a>(
             let task = settings.task(
                 Mode::Time,
                 case.clone(),
-                vec![Contender { kernel, device: DeviceChoice::cpu() }],
+                vec![Contender::new(kernel, DeviceChoice::cpu())],
             );
             let mut job = Job::new(task, &Operation::new(case).to_problem()?);
             job.planned[0].build = Some(build.to_owned());

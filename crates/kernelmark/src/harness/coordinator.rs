@@ -168,6 +168,11 @@ impl Worker {
         }
     }
 
+    #[cfg(feature = "files")]
+    pub(super) fn is_alive(&self) -> bool {
+        !self.is_reaped
+    }
+
     /// The contender that was last at work.
     pub(super) fn side(&self) -> usize {
         self.pulse.side()

@@ -31,6 +31,15 @@ fn discover(program: &Program, backend: &str, timeout: Duration) -> Result<Vec<A
     Worker::start(program, timeout)?.ask(&Request::Discover { backend: backend.to_owned() })
 }
 
+/// The processor or card that a device is on this machine.
+pub fn adapter_name(program: &Program, device: &DeviceChoice, timeout: Duration) -> Result<String> {
+    let adapter = discover(program, &device.backend, timeout)?.into_iter().nth(device.index);
+    adapter.map(|adapter| adapter.name).ok_or_else(|| {
+        kernelmark_core::Error::unsupported(format!("there is no {device}"))
+            .with_help("see `kernelmark devices`")
+    })
+}
+
 pub(super) fn adapters(inventory: &Inventory) -> Vec<(DeviceChoice, &Adapter)> {
     let of_backends = inventory.iter().flat_map(|(backend, adapters)| {
         let choice = |index| DeviceChoice { backend: (*backend).to_owned(), index };

@@ -52,3 +52,8 @@ impl Exit {
         )
     }
 }
+
+/// The code to end with, once the user has interrupted.
+pub fn interrupted() -> Option<Exit> {
+    crate::platform::interruption().map(Exit)
+}

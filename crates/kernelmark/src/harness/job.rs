@@ -1,10 +1,10 @@
 //! One case with its contenders, and the ways to run it.
 
 use kernelmark_core::random::fingerprint;
-use kernelmark_core::record::{BenchResult, Entry, Finding};
+use kernelmark_core::record::{BenchResult, Entry, Finding, Status};
 use kernelmark_core::{Error, Problem};
 
-use super::{Catalog, Program, Request, Settings, Task, Worker};
+use super::{Catalog, Exit, Program, Request, Settings, Task, Worker};
 
 /// A task, and the results that stand for it until it has run.
 pub struct Job {
@@ -48,7 +48,44 @@ impl Job {
 
     /// A new worker for each job: what one kernel corrupts or leaves running never meets the next.
     pub fn in_worker(&self, program: &Program, settings: &Settings) -> Entry {
-        self.ask(program, settings, &Request::Run(self.task.clone()))
+        let mut entry = self.ask(program, settings, &Request::Run(self.task.clone()));
+        let is_accused = |result: &BenchResult| Exit::of_status(result.status) == Exit::WRONG;
+        if entry.results.len() == 2 && entry.results.iter().all(is_accused) {
+            let mut alone = entry.results.clone();
+            alone
+                .iter_mut()
+                .enumerate()
+                .for_each(|(side, result)| self.retry_alone(side, result, program, settings));
+            // If each passes alone, the fault is still unexplained, and both stay in doubt.
+            if alone.iter().any(is_accused) {
+                entry.results = alone;
+            }
+        }
+        entry
+    }
+
+    /// Arms share their buffers, so one's stray writes or threads can make both look wrong.
+    fn retry_alone(
+        &self,
+        side: usize,
+        result: &mut BenchResult,
+        program: &Program,
+        settings: &Settings,
+    ) {
+        let task =
+            Task { contenders: vec![self.task.contenders[side].clone()], ..self.task.clone() };
+        let alone =
+            Self { task, planned: vec![self.planned[side].clone()] }.in_worker(program, settings);
+        match alone.results.into_iter().next() {
+            Some(alone) if alone.status == Status::Ok => {
+                *result = alone;
+                result.warnings.push(
+                    "the other arm spoilt its check, so it was checked and timed alone".to_owned(),
+                );
+            }
+            Some(alone) if Exit::of_status(alone.status) == Exit::WRONG => *result = alone,
+            _ => {}
+        }
     }
 
     /// What a new worker answers to `request`, which stands for this job.

@@ -21,6 +21,8 @@ mod shard;
 mod sweep;
 mod table;
 mod terminal;
+#[cfg(feature = "files")]
+mod tune;
 mod wording;
 mod worker;
 
@@ -29,8 +31,8 @@ pub use breakdown::{
 };
 pub use builds::{compare_builds, is_bench_binary};
 pub use coordinator::{Program, Worker};
-pub use devices::{Inventory, choose_devices, inventory};
-pub use exit::Exit;
+pub use devices::{Inventory, adapter_name, choose_devices, inventory};
+pub use exit::{Exit, interrupted};
 pub use flags::{FLAGS, Flag, Settings};
 pub use job::Job;
 pub use labels::{Labels, machine_kinds};
@@ -38,15 +40,17 @@ pub use machine::this_machine;
 pub use markdown::{SIGNATURE as MARKDOWN_SIGNATURE, markdown};
 pub use protocol::{Contender, Mode, Request, Task};
 pub use selftest::{Cell, SelfTest, Trials};
-pub use session::{conclude, list, run};
+pub use session::{conclude, list, publish_text, run};
 pub use shard::Shard;
 pub use sweep::Sweep;
 pub use table::show_record;
 pub use terminal::{Colour, Terminal, plain};
+#[cfg(feature = "files")]
+pub use tune::{Log, Search, Searched, Winners};
 pub use wording::{check_text, conclusions, finding_text};
 pub use worker::{Catalog, serve_if_worker};
 
 pub(crate) use builds::BENCH_MARKER;
 
 pub use crate::backends::{DeviceChoice, KERNELS, validate_kernel};
-pub use crate::platform::{cores, link};
+pub use crate::platform::{catch_interruptions, cores, link};

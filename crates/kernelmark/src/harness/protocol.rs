@@ -26,6 +26,16 @@ pub(super) const GREETING: &str = "kernelmark worker, protocol 1";
 pub struct Contender {
     pub kernel: KernelChoice,
     pub device: DeviceChoice,
+    /// Of a kernel file: its hash when the command began, so that neither a run nor a resumed one
+    /// mixes two versions of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+impl Contender {
+    pub fn new(kernel: KernelChoice, device: DeviceChoice) -> Self {
+        Self { kernel, device, source: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +74,11 @@ pub enum Request {
     Overhead { probe: overhead::Probe, task: Task },
     /// `(Duration, String)`: how long the first opening of a device takes, and its adapter.
     OpenOnce(DeviceChoice),
+    /// `()`. The worker then takes turns in a search of the task's one kernel file.
+    #[cfg(feature = "files")]
+    Search { task: Task, only_builds: bool },
+    #[cfg(feature = "files")]
+    Turn(super::tune::Turn),
     /// `SelfTest`.
     SelfTest {
         contender: Contender,
@@ -101,14 +116,23 @@ pub(super) enum Phase {
     Check,
     Timing,
     Audit,
+    Reference,
 }
 
 impl Phase {
-    const ALL: [Self; 6] =
-        [Self::StartUp, Self::SetUp, Self::Prepare, Self::Check, Self::Timing, Self::Audit];
+    const ALL: [Self; 7] = [
+        Self::StartUp,
+        Self::SetUp,
+        Self::Prepare,
+        Self::Check,
+        Self::Timing,
+        Self::Audit,
+        Self::Reference,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["start-up", "set-up", "preparation", "check", "timing", "audit"][self as usize]
+        ["start-up", "set-up", "preparation", "check", "timing", "audit", "the reference's run"]
+            [self as usize]
     }
 }
 

@@ -155,12 +155,17 @@ fn look(watch: Option<&Watch>, record: &mut Record) -> Vec<String> {
     record.machines[0].conditions.insert(conditions).warnings.clone()
 }
 
-/// Writes all but the record's own file, and judges the record.
-fn publish(settings: &Settings, record: &Record) -> Result<Exit> {
+/// Writes all that was asked for but the record's own file.
+pub fn publish_text(settings: &Settings, record: &Record) -> Result<()> {
     if settings.json.as_deref().is_some_and(is_stdout) {
         Terminal::stdout().raw(&record.to_json())?;
     }
-    settings.markdown.as_deref().map_or(Ok(()), |path| markdown::write(path, record))?;
+    settings.markdown.as_deref().map_or(Ok(()), |path| markdown::write(path, record))
+}
+
+/// Also judges the record.
+fn publish(settings: &Settings, record: &Record) -> Result<Exit> {
+    publish_text(settings, record)?;
     let is_skipped =
         |id: &str| record.result(id).is_none_or(|result| result.status == Status::Skipped);
     let skipped_pairs = record

@@ -16,7 +16,9 @@ use kernelmark_core::sampler::{self, Pairing, real_time};
 use kernelmark_core::{Error, ErrorKind, Problem, Result, Tensor};
 use serde::Serialize;
 
-use super::protocol::{GREETING, Mode, Phase, Pulse, Request, Task, WORKER_VARIABLE, send};
+use super::protocol::{
+    Contender, GREETING, Mode, Phase, Pulse, Request, Task, WORKER_VARIABLE, send,
+};
 use super::{devices, overhead, selftest};
 use crate::Cpu;
 use crate::backends::{self, DeviceChoice};
@@ -27,7 +29,12 @@ use crate::run::describe;
 
 /// Turns the names in a task into the things themselves.
 pub trait Catalog {
-    fn problem(&self, case: &str) -> Result<Problem>;
+    fn problem(&self, task: &Task) -> Result<Problem>;
+
+    /// The contender's kernel, if it is in a file.
+    fn load_kernel(&self, _contender: &Contender) -> Option<Result<Box<dyn Kernel>>> {
+        None
+    }
 
     /// The program's own kernel of this name, which comes before a built-in one.
     fn own_kernel(&self, _case: &str, _name: &str) -> Option<&dyn Kernel> {
@@ -96,22 +103,22 @@ fn serve(catalog: &dyn Catalog, pulse: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-struct Server<'a> {
-    catalog: &'a dyn Catalog,
-    pulse: &'a Pulse,
+pub(super) struct Server<'a> {
+    pub catalog: &'a dyn Catalog,
+    pub pulse: &'a Pulse,
     requests: Receiver<String>,
     replies: File,
 }
 
 impl Server<'_> {
-    fn next(&self) -> Option<Result<Request>> {
+    pub fn next(&self) -> Option<Result<Request>> {
         let request = serde_json::from_str(&self.requests.recv().ok()?);
         Some(request.map_err(|error| {
             Error::failed(format!("the worker does not know this request: {error}"))
         }))
     }
 
-    fn reply(&mut self, answer: Result<impl Serialize>) {
+    pub fn reply(&mut self, answer: Result<impl Serialize>) {
         // If the coordinator has gone, the other thread is about to end this process.
         _ = send(&mut self.replies, &answer);
     }
@@ -133,6 +140,8 @@ impl Server<'_> {
                     self.pulse.beat(Phase::Timing, 0)
                 }));
             }
+            #[cfg(feature = "files")]
+            Request::Search { task, only_builds } => super::tune::serve(self, &task, only_builds)?,
             Request::Open { task, memory } => self.serve_as_arm(&task, memory)?,
             other => return Err(Error::failed(format!("no arm is open for {other:?}"))),
         }
@@ -148,9 +157,9 @@ impl Server<'_> {
         } else {
             contender.device.open()?
         };
-        let problem = self.catalog.problem(&task.case)?;
+        let problem = self.catalog.problem(task)?;
         let mut result = task.planned(&problem, 0);
-        let kernel = Chosen::find(self.catalog, &task.case, &contender.kernel, device.as_ref())?;
+        let kernel = Chosen::find(self.catalog, &task.case, contender, device.as_ref())?;
         describe(&mut result, device.as_ref(), kernel.get(), &task.options);
         // The ceiling's headroom counts cores, so they are counted before any is given up.
         platform::cores();
@@ -162,7 +171,7 @@ impl Server<'_> {
         }
         let rig = Rig::new(device.as_ref(), problem, &task.options)?;
         let mut arm = Watched::prepare(&rig, kernel.get(), Some(self.pulse), 0)?;
-        result.detail = arm.arm.detail();
+        result.detail = arm.detail();
         self.reply(Ok((result, arm.traits())));
         while let Some(request) = self.next() {
             match request? {
@@ -198,25 +207,29 @@ impl Task {
 
 enum Chosen<'a> {
     Own(&'a dyn Kernel),
-    BuiltIn(Box<dyn Kernel>),
+    Loaded(Box<dyn Kernel>),
 }
 
 impl<'a> Chosen<'a> {
     fn find(
         catalog: &'a dyn Catalog,
         case: &str,
-        choice: &KernelChoice,
+        contender: &Contender,
         device: &dyn Device,
     ) -> Result<Self> {
+        if let Some(own) = catalog.own_kernel(case, &contender.kernel.name) {
+            return Ok(Self::Own(own));
+        }
         catalog
-            .own_kernel(case, &choice.name)
-            .map_or_else(|| device.kernel(choice).map(Self::BuiltIn), |own| Ok(Self::Own(own)))
+            .load_kernel(contender)
+            .unwrap_or_else(|| device.kernel(&contender.kernel))
+            .map(Self::Loaded)
     }
 
     fn get(&self) -> &dyn Kernel {
         match self {
             Self::Own(kernel) => *kernel,
-            Self::BuiltIn(kernel) => kernel.as_ref(),
+            Self::Loaded(kernel) => kernel.as_ref(),
         }
     }
 }
@@ -226,7 +239,7 @@ fn borrowed<T>(result: &Result<T>) -> Result<&T> {
 }
 
 fn execute(catalog: &dyn Catalog, task: &Task, pulse: Option<&Pulse>) -> Result<Entry> {
-    let problem = catalog.problem(&task.case)?;
+    let problem = catalog.problem(task)?;
     let mut results: Vec<BenchResult> =
         (0..task.contenders.len()).map(|side| task.planned(&problem, side)).collect();
     // Contenders on one device share it, and its buffers.
@@ -239,7 +252,7 @@ fn execute(catalog: &dyn Catalog, task: &Task, pulse: Option<&Pulse>) -> Result<
         Chosen::find(
             catalog,
             &task.case,
-            &task.contenders[side].kernel,
+            &task.contenders[side],
             borrowed(&devices[place(side)])?.as_ref(),
         )
     };
@@ -257,14 +270,17 @@ fn execute(catalog: &dyn Catalog, task: &Task, pulse: Option<&Pulse>) -> Result<
                 kernel.get(),
                 &task.options,
             );
-            Watched::prepare(borrowed(&rigs[place(side)])?, kernel.get(), pulse, side)
+            let rig = borrowed(&rigs[place(side)])?;
+            let arm = Watched::prepare(rig, kernel.get(), pulse, side)?;
+            pulse.inspect(|pulse| pulse.beat(Phase::Reference, side));
+            rig.try_reference(kernel.get().precision()).map(|()| arm)
         });
         match arm {
             Ok(arm) => arms.push(arm),
             Err(error) => result.fail(&error),
         }
     }
-    arms.iter().for_each(|arm| results[arm.side].detail = arm.arm.detail());
+    arms.iter().for_each(|arm| results[arm.side].detail = arm.detail());
     if let (true, [arm]) = (catalog.wants_dump(), &mut arms[..]) {
         let tensors = arm.enter(Phase::Check).tensors_of_one_call()?;
         catalog.dump(&task.case, &tensors)?;
@@ -309,6 +325,10 @@ impl<'a> Watched<'a> {
     ) -> Result<Self> {
         pulse.inspect(|pulse| pulse.beat(Phase::Prepare, side));
         Ok(Self { arm: rig.arm(kernel)?, pulse, side })
+    }
+
+    pub fn detail(&self) -> Option<String> {
+        self.arm.detail()
     }
 }
 

@@ -117,3 +117,13 @@ pub fn pin_to_cores(_count: usize) -> bool {
 pub fn link(target: &std::path::Path, link: &std::path::Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
+
+/// Rust's handler takes a fault that is not a stack overflow for one that will happen again, and
+/// returns. A signal that C code raised would then be lost.
+#[cfg(feature = "files")]
+pub fn die_of_faults() {
+    for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}

@@ -1,6 +1,7 @@
 // NVRTC and hiprtc, by way of g++. What they compile is kept in the folder SIMULATOR_HOME.
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <vector>
@@ -11,7 +12,21 @@ namespace {
 struct Program {
     std::string source, image, log;
     std::vector<std::string> instances;
+    // Only a kernel file has any: each one's name and text.
+    std::vector<std::pair<std::string, std::string>> headers;
+    std::string include_flags;
 };
+
+// `extern __shared__ T name[];` has no meaning in C++, and becomes a pointer.
+std::string with_dynamic_shared(std::string text) {
+    const std::string marker = "extern __shared__";
+    for (size_t at; (at = text.find(marker)) != text.npos;) {
+        size_t end = text.find("[]", at), name = text.rfind(' ', end);
+        std::string type = text.substr(at + marker.size(), name - at - marker.size());
+        text.replace(at, end + 2 - at, type + "*" + text.substr(name, end - name) + " = (" + type + "*)dynamic_shared");
+    }
+    return text;
+}
 
 // The kernels declared extern "C" that the preprocessor keeps.
 std::vector<std::string> plain_kernels(const std::string& preprocessed) {
@@ -32,11 +47,16 @@ std::string contents(const std::string& path) {
 bool build(Program& program, const std::string& home) {
     std::string work = program.image + "." + std::to_string(getpid());
     auto run = [&](const std::string& arguments) {
-        std::string command = "g++ -std=c++17 -w -include '" + home + "/device.h' '" + work +
-                              ".cpp' " + arguments + " 2>'" + work + ".log'";
+        std::string command = "g++ -std=c++17 -w -include '" + home + "/device.h' -I'" + work + ".h' " +
+                              program.include_flags + " '" + work + ".cpp' " + arguments + " 2>'" + work + ".log'";
         return system(command.c_str()) == 0;
     };
-    std::ofstream(work + ".cpp") << program.source;
+    std::ofstream(work + ".cpp") << with_dynamic_shared(program.source);
+    for (auto& [name, text] : program.headers) {
+        std::filesystem::path path = work + ".h/" + name;
+        std::filesystem::create_directories(path.parent_path());
+        std::ofstream(path) << text;
+    }
     std::vector<std::string> kernels = program.instances;
     if (kernels.empty() && run("-E -P -o '" + work + "'")) kernels = plain_kernels(contents(work));
     std::ofstream source(work + ".cpp", std::ios::app);
@@ -49,6 +69,7 @@ bool build(Program& program, const std::string& home) {
                      "-fsanitize-undefined-trap-on-error '" + home + "/simulator.so' -o '" + work + "'");
     program.log = contents(work + ".log");
     unlink((work + ".cpp").c_str()), unlink((work + ".log").c_str());
+    std::filesystem::remove_all(work + ".h");
     return built && rename(work.c_str(), program.image.c_str()) == 0;
 }
 
@@ -57,8 +78,11 @@ int copy(const std::string& text, char* to) { return strcpy(to, text.c_str()), 0
 }  // namespace
 
 BOTH(nvrtcVersion, hiprtcVersion, (int* major, int* minor)) { return *major = 13, *minor = 0, 0; }
-BOTH(nvrtcCreateProgram, hiprtcCreateProgram, (Program** program, const char* source, const char*, int, void*, void*)) {
-    return *program = new Program{source}, 0;
+BOTH(nvrtcCreateProgram, hiprtcCreateProgram, 
+     (Program** program, const char* source, const char*, int count, const char** texts, const char** names)) {
+    *program = new Program{source};
+    for (int i = 0; i < count; i++) (*program)->headers.emplace_back(names[i], texts[i]);
+    return 0;
 }
 BOTH(nvrtcDestroyProgram, hiprtcDestroyProgram, (Program** program)) { return delete *program, 0; }
 BOTH(nvrtcAddNameExpression, hiprtcAddNameExpression, (Program* program, const char* instance)) {
@@ -66,7 +90,9 @@ BOTH(nvrtcAddNameExpression, hiprtcAddNameExpression, (Program* program, const c
     if (!broken.empty() && strstr(instance, broken.c_str())) program->source += "int typo = missing;\n";
     return program->instances.push_back(instance), 0;
 }
-BOTH(nvrtcCompileProgram, hiprtcCompileProgram, (Program* program, int, const char**)) {
+BOTH(nvrtcCompileProgram, hiprtcCompileProgram, (Program* program, int count, const char** options)) {
+    for (int i = 0; i < count; i++)
+        if (options[i][1] == 'I') program->include_flags += std::string(" '") + options[i] + "'";
     std::string home = getenv("SIMULATOR_HOME"), key = program->source;
     for (const std::string& instance : program->instances) key += instance;
     program->image = home + "/" + std::to_string(std::hash<std::string>()(key)) + ".so";

@@ -17,6 +17,7 @@ extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 float __shfl_xor_sync(unsigned mask, float value, int flip);
 long long clock64();
+extern char dynamic_shared[];
 }
 
 #ifndef SIMULATOR_ITSELF
@@ -28,9 +29,17 @@ long long clock64();
 #define __shared__ static
 
 #define fmaf __builtin_fmaf
-#define fma __builtin_fma
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #define fmaxf __builtin_fmaxf
 #define erff __builtin_erff
+#define fminf __builtin_fminf
+#define expf __builtin_expf
+#define sqrtf __builtin_sqrtf
+typedef __SIZE_TYPE__ size_t;
+// Threads run in turn.
+inline float atomicAdd(float* to, float value) { return (*to += value) - value; }
+// Declared only, for a kernel file's `std::` names to refer to.
+void min(), max(), fabs(), fmin(), fmax(), sqrt(), exp(), log(), pow(), sin(), cos(), tanh(), erf();
 // As the hardware does it, with the rounding of the product.
 inline float __expf(float x) { return __builtin_exp2f(x * 1.44269504f); }
 inline float rsqrtf(float x) { return 1.0f / __builtin_sqrtf(x); }

@@ -52,6 +52,7 @@ struct Function {
     std::string name;
     int fault, refusal, slow_ns;
     bool is_loaded = false;
+    int most_dynamic_shared = 48 << 10;
 };
 
 const int INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_CONTEXT = 201, WRONG_CONTEXT = 400;
@@ -154,8 +155,8 @@ int cuDriverGetVersion(int* version) { return *version = number("driver", 13000)
 int hipDriverGetVersion(int* version) { return *version = 60342134, 0; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-    // Multiprocessors, L2, the architecture, and memory pools.
-    std::map<int, int> values = {{16, 4}, {38, number("l2_mib", 1) << 20}, {75, 8}, {76, 0}, {115, 0}};
+    // Multiprocessors, L2, the architecture, shared memory, and memory pools.
+    std::map<int, int> values = {{16, 4}, {38, number("l2_mib", 1) << 20}, {75, 8}, {76, 0}, {97, MOST_SHARED}, {115, 0}};
     return values.count(attribute) ? (*value = values[attribute], 0) : INVALID_VALUE;
 }
 int hipDeviceGetAttribute(int* value, int attribute, int) {
@@ -280,6 +281,18 @@ BOTH(cuModuleGetFunction, hipModuleGetFunction, (Function** function, void* modu
                                     planted("slow", name)}, 0;
 }
 
+// The most threads, static shared memory, local memory, registers, and the most dynamic shared.
+BOTH(cuFuncGetAttribute, hipFuncGetAttribute, (int* value, int attribute, Function* function)) {
+    std::map<int, int> values = {{0, 1024}, {1, 0}, {3, 0}, {4, 32}, {8, function->most_dynamic_shared}};
+    return values.count(attribute) ? (*value = values[attribute], 0) : INVALID_VALUE;
+}
+extern "C" int cuFuncSetAttribute(Function* function, int attribute, int value) {
+    return attribute == 8 && value <= MOST_SHARED ? (function->most_dynamic_shared = value, 0) : INVALID_VALUE;
+}
+extern "C" int cuFuncGetParamInfo(Function* function, size_t index, size_t*, size_t* size) {
+    return index < function->entry->count ? (*size = function->entry->sizes[index], 0) : INVALID_VALUE;
+}
+
 BOTH(cuLaunchKernel, hipModuleLaunchKernel,
      (Function* function, unsigned blocks, unsigned down, unsigned deep, unsigned x, unsigned y,
       unsigned z, unsigned shared, void* handle, void** arguments, void**)) {
@@ -287,7 +300,8 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
     static long long launches, lost;
     trace("launch");
     if (ready()) return ready();
-    if (!blocks || !x || !y || x * y > 1024 || down * deep * z != 1 || shared) return INVALID_VALUE;
+    if (!(blocks && down && deep && x && y && z) || x * y * z > 1024) return INVALID_VALUE;
+    if (shared > function->most_dynamic_shared) return INVALID_VALUE;
     if (function->name.find(LOSSY) == 0 && ++lost % 2) return 0;
     if (function->refusal) return function->refusal;
     Stream* stream = &stream_of(handle);
@@ -307,7 +321,7 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
         void* pointers[24];
         for (int i = 0; i < 24; i++) pointers[i] = &words[i];
         long long began = read_ns(CLOCK_THREAD_CPUTIME_ID);
-        if (!run_grid(*function->entry, pointers, {blocks, 1, 1}, {x, y, 1})) sticky = 719;
+        if (!run_grid(*function->entry, pointers, {blocks, down, deep}, {x, y, z})) sticky = 719;
         // It would have been spinning ever since it was queued.
         if (function->name == "hold") return stream->clock = now_ns(), 0;
         return is_scripted ? scripted_ns : gap + read_ns(CLOCK_THREAD_CPUTIME_ID) - began;

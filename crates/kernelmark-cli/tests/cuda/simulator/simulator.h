@@ -12,6 +12,9 @@
 
 #include "device.h"
 
+// Bytes of shared memory for one block, as on an A100.
+const int MOST_SHARED = 163 << 10;
+
 std::string setting(const char* key, const char* otherwise = "");
 long long number(const char* key, long long otherwise);
 long long now_ns();

@@ -9,6 +9,7 @@
 #include "simulator.h"
 
 Dim3 threadIdx, blockIdx, blockDim, gridDim;
+alignas(16) char dynamic_shared[MOST_SHARED];
 
 namespace {
 enum State { READY, AT_SHUFFLE, AT_BARRIER, DONE };
@@ -36,7 +37,7 @@ void serve() {
 
 __attribute__((noinline)) void resume(int thread) {
     running = thread;
-    threadIdx = {thread % blockDim.x, thread / blockDim.x, 0};
+    threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y};
     if (_setjmp(scheduler)) return;
     if (fibers[thread].exists) _longjmp(fibers[thread].place, 1);
     const int STACK = 33 * 1000;
@@ -91,7 +92,9 @@ long long clock64() { return 2 * now_ns(); }
 bool run_grid(const Entry& entry, void** arguments, Dim3 grid, Dim3 block) {
     static bool backwards;
     kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block;
-    for (blockIdx = {0, 0, 0}; blockIdx.x < grid.x; blockIdx.x++)
-        if (!run_block(block.x * block.y, backwards = !backwards)) return false;
+    for (blockIdx.z = 0; blockIdx.z < grid.z; blockIdx.z++)
+        for (blockIdx.y = 0; blockIdx.y < grid.y; blockIdx.y++)
+            for (blockIdx.x = 0; blockIdx.x < grid.x; blockIdx.x++)
+                if (!run_block(block.x * block.y * block.z, backwards = !backwards)) return false;
     return true;
 }

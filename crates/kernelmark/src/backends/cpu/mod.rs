@@ -4,6 +4,8 @@ mod blas;
 mod buffer;
 mod ceiling;
 mod evict;
+#[cfg(feature = "files")]
+pub(crate) mod file;
 mod function;
 mod naive;
 mod profile;

@@ -10,9 +10,17 @@ use super::ffi::{Handle, Library, Status, output};
 use super::vendor::Vendor;
 
 /// CUDA C, and its name in the compiler's messages.
-pub struct Source {
-    pub name: &'static str,
-    pub text: &'static str,
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+/// What a user's source needs beyond its text.
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// Each with its name and its text.
+    pub headers: Vec<(&'a str, &'a str)>,
+    pub options: Vec<String>,
 }
 
 macro_rules! source {
@@ -43,7 +51,7 @@ pub struct Binary {
     /// The symbol of each instantiation that was asked for.
     pub symbols: Vec<CString>,
     /// Warnings, and whatever the options asked to hear.
-    #[cfg(test)]
+    #[cfg_attr(not(test), expect(dead_code, reason = "only tests look for spills"))]
     pub log: String,
 }
 
@@ -103,29 +111,54 @@ impl Compiler {
 
     /// Compiles the source with these instantiations of its templates, such as `axpy<float>`.
     pub fn compile(&self, source: &Source, instances: &[&str]) -> Result<Binary> {
+        const LINES: usize = 20;
+        self.compile_with(source, instances, &Extras::default()).map_err(|(status, log)| {
+            let lines = log.lines().filter(|line| !line.trim().is_empty()).take(LINES);
+            let heading = format!("{} cannot compile {} ({status})", self.name, source.name);
+            Error::failed(lines.fold(heading, |message, line| format!("{message}\n{line}")))
+                .with_help(
+                    "check that the compiler's installation is whole, or try another version",
+                )
+        })
+    }
+
+    /// The error is the status's name, and the log.
+    pub fn compile_with(
+        &self,
+        source: &Source,
+        instances: &[&str],
+        extras: &Extras,
+    ) -> Result<Binary, (String, String)> {
         let (calls, text, name) = (&self.calls, c_string(source.text), c_string(source.name));
         let instances: Vec<CString> = instances.iter().copied().map(c_string).collect();
-        let options: Vec<CString> = self.options.iter().map(|option| c_string(option)).collect();
-        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let options: Vec<CString> =
+            self.options.iter().chain(&extras.options).map(|option| c_string(option)).collect();
+        let (names, headers): (Vec<CString>, Vec<CString>) =
+            extras.headers.iter().map(|(name, text)| (c_string(name), c_string(text))).unzip();
+        let [options, names, headers] = [&options, &names, &headers]
+            .map(|all| all.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
+        let list = |all: &[*const c_char]| if all.is_empty() { null() } else { all.as_ptr() };
         // SAFETY: the strings outlive the program, which is used only between its creation and its
         // destruction, and what it owns is copied out before that.
         let (built, log) = unsafe {
             let mut program = output(null_mut(), |to| {
-                (calls.create)(to, text.as_ptr(), name.as_ptr(), 0, null(), null())
+                (calls.create)(
+                    to,
+                    text.as_ptr(),
+                    name.as_ptr(),
+                    names.len() as c_int,
+                    list(&headers),
+                    list(&names),
+                )
             })
-            .map_err(|status| self.failure(source, status, ""))?;
+            .map_err(|status| (self.name_of(status), String::new()))?;
             let built = self.build(program, &instances, &options);
             let log = contents(program, calls.log_size, calls.log).unwrap_or_default();
             (calls.destroy)(&mut program);
             (built, String::from_utf8_lossy(&log).replace('\0', ""))
         };
-        let (image, symbols) = built.map_err(|status| self.failure(source, status, &log))?;
-        Ok(Binary {
-            image,
-            symbols,
-            #[cfg(test)]
-            log,
-        })
+        let (image, symbols) = built.map_err(|status| (self.name_of(status), log.clone()))?;
+        Ok(Binary { image, symbols, log })
     }
 
     /// # Safety
@@ -155,20 +188,15 @@ impl Compiler {
         }
     }
 
-    fn failure(&self, source: &Source, status: Status, log: &str) -> Error {
-        const LINES: usize = 20;
+    fn name_of(&self, status: Status) -> String {
         // SAFETY: both libraries give a static string for any status.
-        let status = unsafe { CStr::from_ptr((self.calls.error_name)(status)) }.to_string_lossy();
-        let lines = log.lines().filter(|line| !line.trim().is_empty()).take(LINES);
-        let heading = format!("{} cannot compile {} ({status})", self.name, source.name);
-        Error::failed(lines.fold(heading, |message, line| format!("{message}\n{line}")))
-            .with_help("check that the compiler's installation is whole, or try another version")
+        unsafe { CStr::from_ptr((self.calls.error_name)(status)) }.to_string_lossy().into_owned()
     }
 }
 
-/// The sources and names are the crate's own, and hold no NUL.
+/// A NUL would end the text early, and means nothing in it.
 fn c_string(text: &str) -> CString {
-    CString::new(text).unwrap_or_default()
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
 /// # Safety

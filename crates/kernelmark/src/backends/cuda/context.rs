@@ -104,6 +104,14 @@ impl Context {
         self.call("waiting for the GPU", |calls| unsafe { (calls.synchronize)() })
     }
 
+    #[cfg(feature = "files")]
+    pub fn attribute(&self, attribute: c_int) -> Result<c_int> {
+        // SAFETY: it writes one integer.
+        self.get("describing the card", 0, |calls, to| unsafe {
+            (calls.attribute)(to, attribute, self.current.device)
+        })
+    }
+
     pub fn free_memory(&self) -> Result<u64> {
         // SAFETY: it writes two sizes.
         let free = self.get("asking for the free memory", 0, |calls, to| unsafe {

@@ -9,6 +9,8 @@ mod context;
 mod cublas;
 mod driver;
 mod ffi;
+#[cfg(feature = "files")]
+pub(crate) mod file;
 mod launcher;
 mod lower;
 mod memory;

@@ -62,6 +62,14 @@ pub struct Grid {
     pub block: [usize; 2],
 }
 
+/// Any launch's geometry.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
 impl Function {
     /// The driver's own handle, which is live as long as this is.
     pub fn handle(&self) -> Handle {
@@ -81,15 +89,24 @@ impl Function {
             let message = format!("{}: {blocks} blocks are past the limit of {most}", self.doing);
             return Err(Error::unsupported(message).with_help("use smaller sizes"));
         }
+        let shape =
+            Shape { grid: [blocks as u32, 1, 1], block: [x as u32, y as u32, 1], shared_bytes: 0 };
+        // SAFETY: the caller vouches for the arguments.
+        Ok(unsafe { self.bind_shape(shape, arguments) })
+    }
+
+    /// # Safety
+    /// As for [`bind`](Self::bind).
+    pub unsafe fn bind_shape(&self, shape: Shape, arguments: Vec<u64>) -> Call {
         let pointers = arguments.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast());
-        Ok(Call { function: self.clone(), grid, pointers: pointers.collect(), _words: arguments })
+        Call { function: self.clone(), shape, pointers: pointers.collect(), _words: arguments }
     }
 }
 
 /// A launch with nothing left to work out.
 pub struct Call {
     function: Function,
-    grid: Grid,
+    shape: Shape,
     pointers: Vec<*mut c_void>,
     _words: Vec<u64>,
 }
@@ -98,20 +115,19 @@ impl Call {
     pub fn launch(&self) -> Result<()> {
         let (Function { module, handle, doing }, context) =
             (&self.function, &self.function.module.context);
-        let [blocks, x, y] =
-            [self.grid.blocks, self.grid.block[0], self.grid.block[1]].map(|n| n as u32);
+        let Shape { grid: [across, down, deep], block: [x, y, z], shared_bytes } = self.shape;
         let arguments = self.pointers.as_ptr().cast_mut();
         // SAFETY: `bind`'s caller vouched for the arguments, which the driver only reads.
         context.call(doing, |calls| unsafe {
             (calls.launch)(
                 *handle,
-                blocks,
-                1,
-                1,
+                across,
+                down,
+                deep,
                 x,
                 y,
-                1,
-                0,
+                z,
+                shared_bytes,
                 module.context.stream,
                 arguments,
                 null_mut(),

@@ -45,13 +45,17 @@ impl Places {
         copies: &[Vec<Binding>],
         temporaries: &[usize],
     ) -> Result<Self> {
-        let (context, specs) = (&gpu.context, problem.tensors());
+        let sizes = || problem.tensors().iter().map(|spec| spec.bytes());
+        if !copies.iter().all(|copy| copy.iter().map(|binding| binding.bytes).eq(sizes())) {
+            return Err(Error::invalid(format!("the bindings are not {}'s", problem.name())));
+        }
+        Self::of_bindings(gpu, copies, temporaries)
+    }
+
+    /// For a caller that has seen to the bindings' sizes itself.
+    pub fn of_bindings(gpu: &Gpu, copies: &[Vec<Binding>], temporaries: &[usize]) -> Result<Self> {
+        let context = &gpu.context;
         let addresses = |copy: &Vec<Binding>| {
-            let fits = copy.len() == specs.len()
-                && copy.iter().zip(specs).all(|(binding, spec)| binding.bytes == spec.bytes());
-            if !fits {
-                return Err(Error::invalid(format!("the bindings are not {}'s", problem.name())));
-            }
             copy.iter().map(|binding| DeviceBuffer::address_of(binding, context)).collect()
         };
         let allocate = |len: &usize| DeviceBuffer::new(context, *len);

@@ -14,7 +14,7 @@ use super::errors::{Inbox, guarded, lost};
 pub(super) struct Dispatch {
     pub pipeline: wgpu::ComputePipeline,
     pub tensors: wgpu::BindGroup,
-    pub grid: [u32; 2],
+    pub grid: [u32; 3],
 }
 
 /// Transfers go in pieces of this size, so that staging never needs a second copy of a large tensor.
@@ -231,6 +231,6 @@ impl Dispatch {
     pub fn record(&self, pass: &mut wgpu::ComputePass) {
         pass.set_pipeline(&self.pipeline);
         pass.set_bind_group(0, &self.tensors, &[]);
-        pass.dispatch_workgroups(self.grid[0], self.grid[1], 1);
+        pass.dispatch_workgroups(self.grid[0], self.grid[1], self.grid[2]);
     }
 }

@@ -122,11 +122,11 @@ impl Kernel for BuiltIn {
     }
 }
 
-struct Program<'a> {
-    device: &'a Wgpu,
+pub(super) struct Program<'a> {
+    pub device: &'a Wgpu,
     /// One call's dispatches, for each copy of the tensors.
-    calls: Vec<Rc<[Dispatch]>>,
-    detail: String,
+    pub calls: Vec<Rc<[Dispatch]>>,
+    pub detail: String,
 }
 
 impl Launch for Program<'_> {

@@ -59,7 +59,7 @@ impl Wgpu {
                 layout: &pipeline.get_bind_group_layout(0),
                 entries: &entries.collect::<Vec<_>>(),
             });
-            Ok(Dispatch { pipeline, tensors, grid: [groups as u32, 1] })
+            Ok(Dispatch { pipeline, tensors, grid: [groups as u32, 1, 1] })
         })
     }
 }

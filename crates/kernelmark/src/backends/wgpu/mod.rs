@@ -5,6 +5,8 @@ mod adapters;
 mod buffer;
 mod closure;
 mod errors;
+#[cfg(feature = "files")]
+pub(crate) mod file;
 mod gpu;
 mod kernel;
 mod launcher;

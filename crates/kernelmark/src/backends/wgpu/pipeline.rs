@@ -11,7 +11,7 @@ use super::shader::Shader;
 
 /// A binding runs on this far into the guard after its tensor, where an overrun can be seen. At
 /// the binding's end, wgpu or the driver would hide it.
-const OVERHANG: usize = 256;
+pub(super) const OVERHANG: usize = 256;
 
 pub(super) struct Pipeline<'a> {
     gpu: &'a Gpu,
@@ -52,19 +52,20 @@ pub(super) fn ensure_within_limits(gpu: &Gpu, shader: &Shader) -> Result<[u32; 2
     Ok([shader.groups.div_ceil(height) as u32, height as u32])
 }
 
+pub(super) fn buffer_layout(
+    binding: u32,
+    ty: wgpu::BufferBindingType,
+) -> wgpu::BindGroupLayoutEntry {
+    let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+    wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+}
+
 impl<'a> Pipeline<'a> {
     pub fn compile(gpu: &'a Gpu, shader: &'a Shader, checks_bounds: bool) -> Result<Self> {
         let (grid, device, label) =
             (ensure_within_limits(gpu, shader)?, &gpu.device, Some(shader.name));
-        let entry = |(binding, is_written): (u32, bool)| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer {
-                ty: wgpu::BufferBindingType::Storage { read_only: !is_written },
-                has_dynamic_offset: false,
-                min_binding_size: None,
-            },
-            count: None,
+        let entry = |(binding, is_written): (u32, bool)| {
+            buffer_layout(binding, wgpu::BufferBindingType::Storage { read_only: !is_written })
         };
         let entries: Vec<_> = (0..)
             .zip(shader.operands.iter().map(|operand| operand.0.is_written))
@@ -126,7 +127,11 @@ impl<'a> Pipeline<'a> {
         };
         self.gpu.guarded(&format!("binding {}", self.shader.name), || {
             let tensors = self.gpu.device.create_bind_group(&group);
-            Ok(Dispatch { pipeline: self.raw.clone(), tensors, grid: self.grid })
+            Ok(Dispatch {
+                pipeline: self.raw.clone(),
+                tensors,
+                grid: [self.grid[0], self.grid[1], 1],
+            })
         })
     }
 }

@@ -55,7 +55,7 @@ pub fn run(
         }
     }
     super::run(settings, &[program], jobs, Vec::new(), &mut |job| {
-        let Contender { kernel, device } = &job.task.contenders[0];
+        let Contender { kernel, device, .. } = &job.task.contenders[0];
         let lack = styles(&device.backend).1.into_iter().find(|lack| lack.0.name() == kernel.name);
         let probe = probes.iter().find(|probe| probe.case() == job.task.case);
         match (lack, *probe.expect("every job is of a probe")) {
@@ -92,8 +92,7 @@ pub fn select(settings: &Settings, names: &[String], sizes: Sizes) -> Result<Vec
 
 /// A probe on a device, with one kernel or two to compare.
 pub fn task(settings: &Settings, probe: Probe, device: &DeviceChoice, kernels: &[&str]) -> Task {
-    let contender =
-        |name: &&str| Contender { kernel: KernelChoice::named(name, 1), device: device.clone() };
+    let contender = |name: &&str| Contender::new(KernelChoice::named(name, 1), device.clone());
     let mut task = settings.task(Mode::Time, probe.case(), kernels.iter().map(contender).collect());
     (task.options.cache, task.options.timing) = (Some(Cache::Warm), Some(Timing::Dispatch));
     if !settings.was_given("time") && !settings.was_given("runs") {

@@ -68,7 +68,8 @@ impl LibraryName {
         }
     }
 
-    fn folders(&self) -> Vec<PathBuf> {
+    /// Where it may be, beyond the loader's own path.
+    pub fn folders(&self) -> Vec<PathBuf> {
         if self.vendor == Vendor::Nvidia && self.companions.is_none() {
             // A toolkit holds only stubs of the driver's libraries.
             return Vec::new();

@@ -57,6 +57,8 @@ macro_rules! constants {
 
 pub mod cublas;
 pub mod driver;
+#[cfg(feature = "files")]
+pub mod function;
 mod library;
 pub mod nvml;
 pub mod rocm_smi;

@@ -60,7 +60,7 @@ fn the_shapes_reach_every_kernel_of_the_source() {
     assert_eq!(declared.len(), OPERATIONS.text.matches("__global__").count());
 }
 
-fn compiler(vendor: Vendor, architecture: [i32; 2], options: &[&str]) -> Option<Compiler> {
+pub fn compiler(vendor: Vendor, architecture: [i32; 2], options: &[&str]) -> Option<Compiler> {
     let tool = if vendor == Vendor::Nvidia { "nvrtc" } else { "hiprtc" };
     toolkits(tool)?;
     let found = Compiler::find(vendor, NEWEST_DRIVER, architecture);

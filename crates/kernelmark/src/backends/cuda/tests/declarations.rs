@@ -63,6 +63,12 @@ fn signatures() -> Vec<Signature> {
         driver::GraphUpload::signatures(),
         driver::CudaOnly::signatures(),
         driver::HipOnly::signatures(),
+        #[cfg(feature = "files")]
+        crate::backends::cuda::ffi::function::Attributes::signatures(),
+        #[cfg(feature = "files")]
+        crate::backends::cuda::ffi::function::SetAttribute::signatures(),
+        #[cfg(feature = "files")]
+        crate::backends::cuda::ffi::function::Parameters::signatures(),
         rtc::Rtc::signatures(),
         rtc::NvrtcOnly::signatures(),
         cublas::Cublas::signatures(),
@@ -76,11 +82,19 @@ fn signatures() -> Vec<Signature> {
 }
 
 fn constants() -> Vec<Constant> {
-    [driver::CONSTANTS, cublas::CONSTANTS, nvml::CONSTANTS, rocm_smi::CONSTANTS].concat()
+    [
+        driver::CONSTANTS,
+        #[cfg(feature = "files")]
+        crate::backends::cuda::ffi::function::CONSTANTS,
+        cublas::CONSTANTS,
+        nvml::CONSTANTS,
+        rocm_smi::CONSTANTS,
+    ]
+    .concat()
 }
 
 fn is_amds(name: &str) -> bool {
-    name.starts_with("hip") || name.to_lowercase().contains("rsmi_")
+    name.to_lowercase().starts_with("hip") || name.to_lowercase().contains("rsmi_")
 }
 
 fn stdout_of(command: &mut Command) -> String {

@@ -4,6 +4,8 @@
 
 mod compilers;
 mod declarations;
+#[cfg(feature = "files")]
+mod files;
 
 use std::path::PathBuf;
 

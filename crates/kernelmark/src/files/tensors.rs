@@ -3,13 +3,21 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernelmark::{Case, DType, Error, Problem, Result, Role, Tensor};
-use kernelmark_core::rig::OUT_BEFORE;
+use kernelmark_core::rig::name_before;
+use kernelmark_core::{DType, Error, Problem, Result, Role, Tensor};
 use safetensors::tensor::{Metadata, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-const DTYPES: [(DType, Dtype); 3] =
-    [(DType::F32, Dtype::F32), (DType::F16, Dtype::F16), (DType::BF16, Dtype::BF16)];
+const DTYPES: [(DType, Dtype); 8] = [
+    (DType::F32, Dtype::F32),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::I8, Dtype::I8),
+    (DType::U8, Dtype::U8),
+    (DType::I32, Dtype::I32),
+    (DType::U32, Dtype::U32),
+    (DType::I64, Dtype::I64),
+];
 /// The metadata by which a dump is known, and so may be replaced by another.
 const PRODUCER: (&str, &str) = ("producer", "kernelmark");
 
@@ -51,13 +59,13 @@ impl TensorFile {
     }
 
     /// The one case that the user gave, or else the one that the file names.
-    pub fn case(&self, texts: &[String]) -> Result<Case> {
+    pub fn case(&self, texts: &[String]) -> Result<String> {
         let own = self
             .metadata("case")
             .filter(|own| texts.iter().all(|pattern| own.split(':').next() == Some(pattern)));
         match (own, texts) {
-            (Some(own), _) => own.parse().map_err(|error: Error| error.at(self.path.display())),
-            (None, [text]) => text.parse(),
+            (Some(own), _) => Ok(own.to_owned()),
+            (None, [text]) => Ok(text.clone()),
             (None, _) => Err(Error::invalid(format!(
                 "{} holds the tensors of one case, and does not say which",
                 self.path.display()
@@ -70,14 +78,15 @@ impl TensorFile {
         let has = |name: &str| self.header.info(name).is_some();
         let bound = problem.tensors().to_vec().into_iter().try_for_each(|spec| {
             let tensor = |name: &str| self.tensor(name, spec.dtype);
+            let (name, before) = (&spec.name, name_before(&spec.name));
             match spec.role {
-                Role::Output if has("out") => problem.expect(tensor("out")?),
+                Role::Output if has(name) => problem.expect(name, tensor(name)?),
                 Role::Output => Ok(()),
-                Role::InOut if has(OUT_BEFORE) => {
-                    problem.bind("out", tensor(OUT_BEFORE)?)?;
-                    if has("out") { problem.expect(tensor("out")?) } else { Ok(()) }
+                Role::InOut if has(&before) => {
+                    problem.bind(name, tensor(&before)?)?;
+                    if has(name) { problem.expect(name, tensor(name)?) } else { Ok(()) }
                 }
-                _ => problem.bind(&spec.name, tensor(&spec.name)?),
+                _ => problem.bind(name, tensor(name)?),
             }
         });
         bound.map_err(|error| error.at(self.path.display()))
@@ -90,9 +99,11 @@ impl TensorFile {
         })?;
         let found = DTYPES.iter().find(|pair| pair.1 == info.dtype).map(|pair| pair.0);
         if found != Some(wanted) {
-            let help = found.map_or(format!("save it as {wanted}"), |found| {
-                format!("add dtype={found} to the case")
-            });
+            let is_pattern_type = |found: &DType| !found.is_integer() && !wanted.is_integer();
+            let help =
+                found.filter(is_pattern_type).map_or(format!("save it as {wanted}"), |found| {
+                    format!("add dtype={found} to the case")
+                });
             return Err(Error::invalid(format!(
                 "tensor `{name}` is {}, but the case is {wanted}",
                 info.dtype
@@ -110,7 +121,7 @@ fn cannot_write(path: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 /// Finds out before anything runs whether a dump can go to `path` and lose nothing.
-pub fn ensure_writable(path: &Path) -> Result<()> {
+pub fn ensure_dump_is_writable(path: &Path) -> Result<()> {
     let is_dump =
         || TensorFile::read(path).is_ok_and(|file| file.metadata(PRODUCER.0) == Some(PRODUCER.1));
     match path.metadata() {
@@ -129,7 +140,7 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
     }
 }
 
-pub fn write(path: &Path, case: &str, tensors: &[(String, Tensor)]) -> Result<()> {
+pub(super) fn write(path: &Path, case: &str, tensors: &[(String, Tensor)]) -> Result<()> {
     let contents: Vec<_> = tensors.iter().map(|(_, tensor)| tensor.bytes()).collect();
     let views = tensors.iter().zip(&contents).map(|((name, tensor), bytes)| {
         let dtype = DTYPES

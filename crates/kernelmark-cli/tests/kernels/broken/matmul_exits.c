@@ -1,0 +1,16 @@
+// Ends its process, with a status that means success.
+// Try on: matmul:m=33,n=47,k=129
+
+// [kernelmark]
+// pattern = "matmul"
+// entry = "matmul_kernel"
+// args = ["a", "b", "out", "m", "n", "k"]
+
+#include <stdlib.h>
+
+#include "../product.h"
+
+void matmul_kernel(const float *a, const float *b, float *out, int m, int n, int k) {
+    product(a, b, out, m, n, k);
+    exit(0);
+}

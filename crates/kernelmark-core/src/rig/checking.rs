@@ -1,0 +1,164 @@
+//! One checked call, and the name for what went wrong with it.
+
+use std::time::{Duration, Instant};
+
+use super::KernelArm;
+use crate::arm::Checked;
+use crate::check::{Probe, Standard};
+use crate::device::{Binding, OutInit};
+use crate::random::{Random, fingerprint};
+use crate::{Error, ErrorKind, Result, Role};
+
+/// Places in each output that are read the moment that a call returns.
+const GLIMPSES: usize = 16;
+
+/// A few bytes of one output, with their place.
+type Glimpse = (usize, usize, [u8; 1]);
+
+impl KernelArm<'_> {
+    pub(super) fn check_one_call(&mut self, probe: Probe) -> Result<Option<Checked>> {
+        let is_later = matches!(probe, Probe::Fresh(_));
+        if self.take_over()? && is_later && self.has_scratch {
+            // Timed calls find the scratch as the last call left it, and so must this one.
+            self.resume();
+            self.time(0, 1, false)?;
+        }
+        if !self.workspace.borrow_mut().load(probe)? {
+            return Ok(None);
+        }
+        let copy =
+            if let Probe::Fresh(round) = probe { round as usize % self.bindings.len() } else { 0 };
+        self.stage_transfers();
+        self.resume();
+        let mut glimpses = self.glimpse_places();
+        self.time(copy, 1, true)?;
+        for (tensor, at, byte) in &mut glimpses {
+            let Binding { buffer, offset, .. } = &self.bindings[copy][*tensor];
+            buffer.read(offset + *at, byte)?;
+        }
+        let outputs = self.workspace.borrow().read_outputs(copy)?;
+        let standard = Standard::new(self.precision);
+        let (check, mut verdict) = self.workspace.borrow_mut().judge(&outputs, standard)?;
+        let has_moved = self.differs_from(&glimpses, &outputs);
+        let moves_later =
+            (has_moved || verdict.is_err()) && self.is_still_writing(copy, &outputs)?;
+        if has_moved || moves_later {
+            verdict = Err(Error::new(ErrorKind::Suspect, "work was left running: the outputs were still being written after the call had returned")
+                .with_help("wait for every thread that the kernel uses before it returns"));
+        }
+        let hash =
+            outputs.iter().fold(0u64, |hash, bytes| hash.rotate_left(1) ^ fingerprint(bytes));
+        match &mut verdict {
+            Ok(()) => self.right_outputs.push(hash),
+            Err(error) => {
+                *error = self.explain(error.clone(), hash, copy)?;
+                // Or the next kernel on these buffers would be blamed for this one's overrun.
+                self.workspace.borrow().reset()?;
+            }
+        }
+        Ok(Some(Checked { check, verdict }))
+    }
+
+    /// Only on the CPU can a kernel's own threads outlive the wait for the device. Reading all of
+    /// a large output takes long enough for them to finish, so a few bytes are read first.
+    fn glimpse_places(&self) -> Vec<Glimpse> {
+        let problem = &self.workspace.borrow().problem;
+        let outputs = problem.outputs().filter(|_| self.is_on_cpu());
+        let places = outputs.flat_map(|tensor| {
+            let last = problem.tensors[tensor].bytes() - 1;
+            (0..=GLIMPSES)
+                .rev()
+                .map(move |step| (tensor, last / GLIMPSES * step + last % GLIMPSES, [0]))
+        });
+        places.collect()
+    }
+
+    fn is_on_cpu(&self) -> bool {
+        self.device.info().backend == "cpu"
+    }
+
+    fn differs_from(&self, glimpses: &[Glimpse], outputs: &[Vec<u8>]) -> bool {
+        let problem = &self.workspace.borrow().problem;
+        problem.outputs().zip(outputs).any(|(output, bytes)| {
+            glimpses.iter().any(|(tensor, at, [byte])| *tensor == output && bytes[*at] != *byte)
+        })
+    }
+
+    /// Waits for the outputs to stop changing, and returns whether they did change.
+    fn is_still_writing(&mut self, copy: usize, outputs: &[Vec<u8>]) -> Result<bool> {
+        const PAUSE: Duration = Duration::from_millis(20);
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let (start, mut latest) = (Instant::now(), None);
+        while self.is_on_cpu() && start.elapsed() < PATIENCE {
+            self.launch.rest();
+            std::thread::sleep(PAUSE);
+            let now = self.workspace.borrow().read_outputs(copy)?;
+            if now == latest.as_deref().unwrap_or(outputs) {
+                break;
+            }
+            latest = Some(now);
+        }
+        Ok(latest.is_some())
+    }
+
+    /// Adds what the kernel's earlier calls say of a wrong one.
+    fn explain(&self, error: Error, hash: u64, copy: usize) -> Result<Error> {
+        const HELP: &str = "compute the outputs from the inputs on every call";
+        if error.kind() != ErrorKind::Wrong || self.right_outputs.is_empty() {
+            return Ok(error);
+        }
+        let workspace = self.workspace.borrow();
+        if workspace.ensure_untouched().is_err() {
+            return Ok(error);
+        }
+        if self.right_outputs.contains(&hash) {
+            return Ok(error.at("it replayed its answer to earlier inputs").with_help(HELP));
+        }
+        let left = workspace.read_outputs(copy)?;
+        workspace.upload(Role::is_written)?;
+        if left == workspace.read_outputs(copy)? {
+            return Ok(error
+                .at("it stopped working after its first calls, and left the outputs stale")
+                .with_help(HELP));
+        }
+        Ok(error)
+    }
+
+    /// Catches a kernel that works when called now and then, as checks do, and rests when called
+    /// in a tight loop: one element is spoilt between two such calls, and must come back.
+    pub(super) fn ensure_works_in_a_loop(&mut self, median_ns: f64) -> Result<()> {
+        /// A call that skips its work is quicker than this, and slower ones are spared three more.
+        const SLOW_NS: f64 = 2e7;
+        let workspace = self.workspace.borrow();
+        let problem = &workspace.problem;
+        let is_overwritten = |index: &usize| problem.tensors[*index].role == Role::Output;
+        let output = problem.outputs().find(is_overwritten).filter(|_| median_ns < SLOW_NS);
+        let Some(output) = output.filter(|_| self.out_init != OutInit::Zero) else { return Ok(()) };
+        let (spec, Binding { buffer, offset, .. }) =
+            (&problem.tensors[output], &self.bindings[0][output]);
+        let size = spec.dtype.size();
+        let at = offset + size * Random::new(median_ns.to_bits(), &[]).below(spec.elements());
+        let (mut right, mut found) = (vec![0; size], vec![0; size]);
+        self.launch.resume();
+        self.launch.launch(0)?;
+        self.device.synchronize()?;
+        buffer.read(at, &mut right)?;
+        // The sign and the lowest bit: still finite, and more than another order of summing moves.
+        let mut spoilt = right.clone();
+        spoilt[0] ^= 1;
+        spoilt[size - 1] ^= 0x80;
+        self.launch.repeat(0, 3)?;
+        buffer.write(at, &spoilt)?;
+        self.launch.launch(0)?;
+        self.device.synchronize()?;
+        buffer.read(at, &mut found)?;
+        if found != spoilt {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Suspect,
+            format!("in a tight loop of calls it leaves `{}` stale", spec.name),
+        )
+        .with_help("write every output on every call, and before returning"))
+    }
+}

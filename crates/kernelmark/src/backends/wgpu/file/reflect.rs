@@ -1,0 +1,220 @@
+//! What a shader itself says that it takes, held against the header's arguments.
+
+use kernelmark_core::suggest::unknown;
+use kernelmark_core::{DType, Error, Result};
+use wgpu::BufferBindingType;
+use wgpu::naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use wgpu::naga::{
+    self, AddressSpace, ArraySize, Handle, ScalarKind, StorageAccess, Type, TypeInner,
+};
+
+use crate::files::{Argument, Recipe, Scalar, Step, excerpt};
+
+/// No list of scalars is near this long, and an array in a uniform may be.
+const MOST_FIELDS: usize = 4096;
+
+pub struct Shader {
+    module: naga::Module,
+    info: ModuleInfo,
+}
+
+pub struct Entry {
+    /// Only those that it uses.
+    pub bindings: Vec<(u32, BufferBindingType, Resource)>,
+    pub workgroup_size: [u32; 3],
+    pub workgroup_bytes: u64,
+}
+
+pub enum Resource {
+    Tensor(usize),
+    /// Laid out as the shader's own structure is.
+    Scalars(Vec<u8>),
+}
+
+/// One scalar within a variable.
+struct Field {
+    name: String,
+    offset: usize,
+    scalar: naga::Scalar,
+}
+
+fn spell(scalar: naga::Scalar) -> String {
+    let letter = match scalar.kind {
+        ScalarKind::Float => 'f',
+        ScalarKind::Uint => 'u',
+        _ => 'i',
+    };
+    format!("{letter}{}", 8 * scalar.width)
+}
+
+impl Shader {
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        let refuse =
+            |log: String| Error::failed(format!("{name} does not compile{}", excerpt(&log)));
+        let module = naga::front::wgsl::parse_str(text)
+            .map_err(|error| refuse(error.emit_to_string_with_path(text, name)))?;
+        // wgpu holds it to the device's own capabilities afterwards.
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        Ok(Self {
+            info: info.map_err(|error| refuse(error.emit_to_string_with_path(text, name)))?,
+            module,
+        })
+    }
+
+    pub fn uses_f16(&self) -> bool {
+        self.module.types.iter().any(|(_, ty)| ty.inner.scalar() == Some(naga::Scalar::F16))
+    }
+
+    pub fn entry(&self, step: &Step, recipe: &Recipe) -> Result<Entry> {
+        let points = &self.module.entry_points;
+        let index = points.iter().position(|point| point.name == step.entry);
+        let index = index.ok_or_else(|| {
+            unknown("entry point", &step.entry, points.iter().map(|point| &point.name))
+        })?;
+        let mut entry = Entry {
+            bindings: Vec::new(),
+            workgroup_size: points[index].workgroup_size,
+            workgroup_bytes: 0,
+        };
+        let uses = self.info.get_entry_point(index);
+        for (_, global) in
+            self.module.global_variables.iter().filter(|(handle, _)| !uses[*handle].is_empty())
+        {
+            let name = global.name.as_deref().unwrap_or_default();
+            let kind = match global.space {
+                AddressSpace::Private => continue,
+                AddressSpace::WorkGroup => {
+                    entry.workgroup_bytes += self.size_of(global.ty).next_multiple_of(16) as u64;
+                    continue;
+                }
+                AddressSpace::Uniform => BufferBindingType::Uniform,
+                AddressSpace::Storage { access } => {
+                    BufferBindingType::Storage { read_only: !access.contains(StorageAccess::STORE) }
+                }
+                _ => return Err(step.disagreement(&format!(
+                    "`{name}` is not a uniform or storage buffer, so nothing can be passed for it"
+                ))),
+            };
+            let bound = global.binding.as_ref().filter(|bound| bound.group == 0);
+            let position = bound
+                .ok_or_else(|| {
+                    step.disagreement(&format!(
+                        "`{name}` is not in @group(0), where the arguments go"
+                    ))
+                })?
+                .binding;
+            let argument = step.args.get(position as usize).ok_or_else(|| {
+                step.disagreement(&format!(
+                    "`{name}` is binding {position}, and `args` ends before that"
+                ))
+            })?;
+            let resource = self.resource(argument, global, recipe);
+            let mismatch = |cause| {
+                recipe.mismatch(step, position as usize, &format!("binds it to `{name}`, {cause}"))
+            };
+            entry.bindings.push((position, kind, resource.map_err(mismatch)?));
+        }
+        Ok(entry)
+    }
+
+    fn size_of(&self, ty: Handle<Type>) -> usize {
+        self.module.types[ty].inner.size(self.module.to_ctx()) as usize
+    }
+
+    /// The error goes on from the variable's name.
+    fn resource(
+        &self,
+        argument: &Argument,
+        global: &naga::GlobalVariable,
+        recipe: &Recipe,
+    ) -> Result<Resource, String> {
+        let mut fields = Vec::new();
+        self.flatten(global.ty, global.name.as_deref().unwrap_or_default(), 0, &mut fields);
+        let scalars = match argument {
+            Argument::Tensor(_) if global.space == AddressSpace::Uniform => {
+                return Err("which is a uniform".to_owned());
+            }
+            Argument::Tensor(index) => {
+                let (dtype, element) =
+                    (recipe.tensors[*index].dtype, fields.first().map(|field| field.scalar));
+                // Words may hold any type: packed, or as bits for an atomic.
+                let fits = |element: &naga::Scalar| match (element.kind, element.width) {
+                    (ScalarKind::Float, width) => {
+                        dtype == if width == 2 { DType::F16 } else { DType::F32 } && width <= 4
+                    }
+                    _ => true,
+                };
+                let unfit = element.filter(|element| !fits(element));
+                return unfit.map_or(Ok(Resource::Tensor(*index)), |element| {
+                    Err(format!("which holds {}", spell(element)))
+                });
+            }
+            _ if self.module.types[global.ty].inner.is_dynamically_sized(&self.module.types) => {
+                return Err("which is an array".to_owned());
+            }
+            Argument::Scalar(scalar) => std::slice::from_ref(scalar),
+            Argument::Group(scalars) => scalars,
+        };
+        pack(scalars, &fields, self.size_of(global.ty)).map(Resource::Scalars)
+    }
+
+    fn flatten(&self, ty: Handle<Type>, name: &str, offset: usize, fields: &mut Vec<Field>) {
+        let field = |scalar: naga::Scalar, index: usize| Field {
+            name: name.to_owned(),
+            offset: offset + index * scalar.width as usize,
+            scalar,
+        };
+        match &self.module.types[ty].inner {
+            _ if fields.len() >= MOST_FIELDS => {}
+            TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => fields.push(field(*scalar, 0)),
+            TypeInner::Vector { size, scalar } => {
+                fields.extend((0..*size as usize).map(|index| field(*scalar, index)))
+            }
+            TypeInner::Array { base, size, stride } => {
+                let len = if let ArraySize::Constant(len) = size { len.get() as usize } else { 1 };
+                (0..len.min(MOST_FIELDS)).for_each(|index| {
+                    self.flatten(*base, name, offset + index * *stride as usize, fields)
+                });
+            }
+            TypeInner::Struct { members, .. } => members.iter().for_each(|member| {
+                self.flatten(
+                    member.ty,
+                    member.name.as_deref().unwrap_or(name),
+                    offset + member.offset as usize,
+                    fields,
+                );
+            }),
+            _ => {}
+        }
+    }
+}
+
+/// Fields that are named as padding may be left out.
+fn pack(scalars: &[Scalar], fields: &[Field], size: usize) -> Result<Vec<u8>, String> {
+    let is_padding = |field: &&Field| {
+        field.name.starts_with('_')
+            || ["pad", "padding", "unused"].contains(&field.name.trim_end_matches(char::is_numeric))
+    };
+    let fields: Vec<&Field> =
+        fields.iter().filter(|field| scalars.len() == fields.len() || !is_padding(field)).collect();
+    if fields.len() != scalars.len() {
+        return Err(format!(
+            "which holds {}",
+            kernelmark_core::units::count(fields.len(), "scalar")
+        ));
+    }
+    let mut contents = vec![0; size.next_multiple_of(16)];
+    for (given, Field { name, offset, scalar }) in scalars.iter().zip(fields) {
+        let width = scalar.width as usize;
+        if (given.kind.is_real(), given.kind.size()) != (scalar.kind == ScalarKind::Float, width) {
+            return Err(format!(
+                "where `{name}` is {} and is given the {} `{}`",
+                spell(*scalar),
+                given.kind.name(),
+                given.text
+            ));
+        }
+        contents[*offset..][..width].copy_from_slice(&given.bits.to_le_bytes()[..width]);
+    }
+    Ok(contents)
+}

@@ -1,0 +1,118 @@
+//! What a kernel file says of itself.
+
+mod item;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use kernelmark_core::device::OutInit;
+use kernelmark_core::{DType, Error, Precision, Result, Role};
+
+pub use self::read::tunable_value;
+use super::Language;
+use super::expression::{Expression, Value};
+use super::recipe::ScalarType;
+
+#[derive(Clone, Debug)]
+pub struct Header {
+    /// The file and line at which it starts.
+    pub place: String,
+    pub pattern: String,
+    pub language: Language,
+    /// In a `.toml`: the kernel's own file.
+    pub source: Option<String>,
+    pub launches: Vec<Launch>,
+    /// In the order written. The first value of each is its default.
+    pub tunables: Vec<(String, Vec<Value>)>,
+    pub require: Vec<Expression>,
+    pub out_init: OutInit,
+    pub precision: Option<Precision>,
+    pub flags: Vec<String>,
+    pub tensors: Vec<Declaration>,
+    pub reference: Option<String>,
+    pub expected: Option<String>,
+    pub flops: Option<Expression>,
+    pub defaults: Vec<(String, Value)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub entry: String,
+    /// The file and line of `args`.
+    pub place: String,
+    pub args: Vec<Parameter>,
+    pub grid: Vec<Expression>,
+    pub block: Vec<Expression>,
+    pub shared_bytes: Option<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Parameter {
+    /// A tensor's name, `null`, or else a 32-bit integer.
+    Plain(Expression),
+    Typed(ScalarType, Expression),
+    /// Scalars that make up one structure.
+    Group(Vec<Parameter>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    pub name: String,
+    pub place: String,
+    pub shape: Vec<Expression>,
+    /// By default the case's, or f32 for scratch.
+    pub dtype: Option<DType>,
+    pub role: Role,
+    pub range: Option<[Expression; 2]>,
+}
+
+impl Header {
+    /// Reads the run of `//` lines that starts at `// [kernelmark]`. `file` is for messages.
+    pub fn in_source(file: &str, source: &str, language: Language) -> Result<Self> {
+        let comment =
+            |line| Some(str::trim_start(line).strip_prefix("//")?.trim_start_matches('/'));
+        let is_start = |text: &str| {
+            text.split('#').next().unwrap_or_default().replace([' ', '\t'], "") == "[kernelmark]"
+        };
+        let lines: Vec<Option<&str>> = source.lines().map(comment).collect();
+        let start = lines.iter().position(|line| line.is_some_and(is_start)).ok_or_else(|| {
+            Error::invalid(format!("{file} has no line `// [kernelmark]`")).with_help(
+                "add a header like the one that `kernelmark new` writes, or pass a .toml that names this file as its `source`",
+            )
+        })?;
+        let own: Vec<&str> = lines[start..].iter().map_while(|line| *line).collect();
+        read::read(file, &("\n".repeat(start) + &own.join("\n")), Some(language))
+    }
+
+    /// Reads a `.toml` that stands beside its source.
+    pub fn in_toml(file: &str, text: &str) -> Result<Self> {
+        read::read(file, text, None)
+    }
+
+    /// The tensors of an operation of the user's own, without the kernel's scratch.
+    pub fn operands(&self) -> impl Iterator<Item = &Declaration> {
+        self.tensors.iter().filter(|tensor| tensor.role != Role::Scratch)
+    }
+
+    /// Every expression, with those that define the operation first.
+    pub fn expressions(&self) -> Vec<&Expression> {
+        let shapes = self
+            .tensors
+            .iter()
+            .flat_map(|tensor| tensor.shape.iter().chain(tensor.range.iter().flatten()));
+        let of_launches = self.launches.iter().flat_map(|launch| {
+            let geometry = launch.grid.iter().chain(&launch.block).chain(&launch.shared_bytes);
+            launch.args.iter().flat_map(Parameter::expressions).chain(geometry)
+        });
+        shapes.chain(&self.flops).chain(of_launches).chain(&self.require).collect()
+    }
+}
+
+impl Parameter {
+    pub fn expressions(&self) -> Vec<&Expression> {
+        match self {
+            Self::Plain(expression) | Self::Typed(_, expression) => vec![expression],
+            Self::Group(members) => members.iter().flat_map(Self::expressions).collect(),
+        }
+    }
+}

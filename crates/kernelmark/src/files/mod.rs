@@ -1,0 +1,221 @@
+//! Kernels in source files, which describe themselves in a header and need no host code.
+//!
+//! A [`Header`] and a case give a [`Recipe`], and each backend's `file` module launches those.
+
+mod cache;
+mod catalog;
+mod expression;
+mod header;
+mod kernel;
+mod language;
+mod operation;
+mod recipe;
+mod reference;
+mod runner;
+mod source;
+mod starter;
+mod tensors;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use cache::{Cache, cannot_write};
+pub use catalog::{Files, problems};
+pub(crate) use expression::Value;
+pub use kernel::FileKernel;
+use kernelmark_core::device::KernelChoice;
+use kernelmark_core::random::fingerprint;
+use kernelmark_core::{Error, Problem, Result};
+pub use language::{Language, is_kernel_file};
+pub(crate) use recipe::{Argument, Recipe, Scalar, ScalarType, Step, unfit_element_types};
+pub(crate) use runner::{Runner, excerpt};
+pub(crate) use source::{Source, blank, line_one_of, mask, pattern};
+pub use starter::starter;
+pub use tensors::{TensorFile, ensure_dump_is_writable};
+
+use self::header::Header;
+use crate::backends::DeviceChoice;
+
+/// A kernel in a `.c`, `.wgsl`, `.cu`, `.hip` or `.metal` file, or one that a `.toml` describes.
+///
+/// ```no_run
+/// use kernelmark::{BenchOptions, KernelFile, open_device, run_kernel};
+///
+/// let file = KernelFile::load("matmul.cu")?;
+/// let (problem, device) = (file.problem("matmul:size=1024")?, open_device(file.backend())?);
+/// let result = run_kernel(&problem, device.as_ref(), &file.kernel("TILE=32")?, &BenchOptions::default())?;
+/// println!("{result}");
+/// # Ok::<(), kernelmark::Error>(())
+/// ```
+///
+/// The kernel then runs in your process, and takes that with it if it crashes.
+#[derive(Clone, Debug)]
+pub struct KernelFile(Arc<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    path: PathBuf,
+    header: Header,
+    source: Source,
+    reference: Option<KernelFile>,
+    hash: String,
+}
+
+impl KernelFile {
+    /// Reads the file, its local includes and its reference. Nothing is compiled yet.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), true)
+    }
+
+    fn read(path: &Path, follows_reference: bool) -> Result<Self> {
+        let name = path.display().to_string();
+        let language = Language::of(path);
+        if language == Some(Language::Ready) || !is_kernel_file(&name) {
+            return Err(Error::invalid(format!("{name} cannot describe itself")).with_help(
+                format!(
+                    "pass a {}, or a .toml that names this file as its `source`",
+                    language::CHOICES
+                ),
+            ));
+        }
+        let text = source::read_text(path)?;
+        let header = match language {
+            Some(language) => Header::in_source(&name, &text, language),
+            None => Header::in_toml(&name, &text),
+        }?;
+        let own = header.source.as_ref().map_or(path.to_owned(), |source| beside(path, source));
+        let source = Source::read(&own, header.language, &header.flags)
+            .map_err(|error| error.at(&header.place))?;
+        let reference = header.reference.as_ref().filter(|_| follows_reference);
+        let reference =
+            reference.map(|reference| Self::read(&beside(path, reference), false)).transpose();
+        let reference = reference.map_err(|error| error.at(format!("the reference of {name}")))?;
+        if let Some(other) = reference.as_ref().map(Self::header) {
+            let cause = if other.pattern != header.pattern {
+                Some(format!("it computes {}, and its reference {}", header.pattern, other.pattern))
+            } else {
+                header
+                    .operands()
+                    .chain(other.operands())
+                    .next()
+                    .is_none()
+                    .then(|| "neither it nor its reference declares `tensors`".to_owned())
+            };
+            let help = "give both the same `pattern`, and declare the tensors in the reference";
+            cause.map_or(Ok(()), |cause| {
+                Err(Error::invalid(cause).at(&header.place).with_help(help))
+            })?;
+        }
+        let texts = [&text, &source.text]
+            .into_iter()
+            .chain(source.includes.iter().map(|include| &include.1));
+        let hashes = texts
+            .map(|text| text.as_bytes())
+            .chain([&source.image[..]])
+            .flat_map(|bytes| fingerprint(bytes).to_le_bytes());
+        let hash = format!("{:016x}", fingerprint(&hashes.collect::<Vec<u8>>()));
+        Ok(Self(Arc::new(Contents { path: path.to_owned(), header, source, reference, hash })))
+    }
+
+    /// The name of what it computes.
+    pub fn pattern(&self) -> &str {
+        &self.header().pattern
+    }
+
+    /// The backend that its language implies, for [`open_device`](crate::open_device).
+    pub fn backend(&self) -> &'static str {
+        self.header().language.backends()[0]
+    }
+
+    /// One case of its pattern, with the reference or expected tensors that the header names.
+    pub fn problem(&self, case: &str) -> Result<Problem> {
+        catalog::problem(case, &[(self.kernel("")?, self.device())], None)
+    }
+
+    /// The kernel with these settings, such as `TILE=32,threads=2`. Other tunables have their first
+    /// value.
+    pub fn kernel(&self, settings: &str) -> Result<FileKernel> {
+        let mut choice = KernelChoice::parse(&format!("[{settings}]"), 1)?;
+        choice.name = self.name();
+        self.configured(&choice)
+    }
+
+    #[doc(hidden)]
+    pub fn configured(&self, choice: &KernelChoice) -> Result<FileKernel> {
+        FileKernel::new(self, choice)
+    }
+
+    #[doc(hidden)]
+    pub fn language(&self) -> Language {
+        self.header().language
+    }
+
+    /// The device that it implies.
+    #[doc(hidden)]
+    pub fn device(&self) -> DeviceChoice {
+        DeviceChoice { backend: self.backend().to_owned(), index: 0 }
+    }
+
+    #[doc(hidden)]
+    pub fn has_tunables(&self) -> bool {
+        !self.tunables().is_empty()
+    }
+
+    /// Each tunable with the values to try.
+    pub(crate) fn tunables(&self) -> &[(String, Vec<Value>)] {
+        &self.header().tunables
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.0.path.display().to_string()
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// Differs when the header, the source or a local include has changed.
+    pub(crate) fn hash(&self) -> &str {
+        &self.0.hash
+    }
+
+    pub(crate) fn source(&self) -> &Source {
+        &self.0.source
+    }
+
+    pub(crate) fn flags(&self) -> &[String] {
+        &self.header().flags
+    }
+
+    fn header(&self) -> &Header {
+        &self.0.header
+    }
+
+    fn reference(&self) -> Option<&Self> {
+        self.0.reference.as_ref()
+    }
+}
+
+/// A path in a header starts from the header's own folder.
+fn beside(header: &Path, path: &str) -> PathBuf {
+    header.parent().unwrap_or(header).join(path)
+}
+
+/// Reads a header and works it out for `case`, with no file and no compiler, for a fuzzer.
+#[doc(hidden)]
+pub fn rehearse(text: &str, extension: &str, case: &str) -> Result<()> {
+    let header = match Language::of(format!("k.{extension}").as_ref()) {
+        Some(language) => Header::in_source("k", text, language),
+        None => Header::in_toml("k", text),
+    }?;
+    let (name, folder, image, includes) = Default::default();
+    let source = Source { name, folder, text: text.to_owned(), image, includes };
+    let (path, hash) = Default::default();
+    let file = KernelFile(Arc::new(Contents { path, header, source, reference: None, hash }));
+    let kernel = file.kernel("")?;
+    for problem in problems(&[format!("{}:{case}", file.pattern())], &[&file])?.iter().take(2) {
+        kernel.recipe(problem)?;
+    }
+    file.source().with_constants(&kernel.tunables);
+    file.source().with_macros(&kernel.tunables).map(drop)
+}
