@@ -104,14 +104,26 @@ impl Chosen {
         self.tensors.iter().try_for_each(|file| file.bind(&mut problem)).map(|()| problem)
     }
 
-    /// A job for each case and each line-up of contenders.
+    /// All of its [`jobs`](Self::jobs).
     pub fn sweep(
         &self,
         settings: &Settings,
         mode: Mode,
         line_ups: &[Vec<Contender>],
-        mut fitter: Fitter,
+        fitter: Fitter,
     ) -> Result<Sweep> {
+        let jobs = self.jobs(settings, mode, line_ups, fitter)?.collect::<Result<_>>()?;
+        Ok(Sweep { jobs, workloads: self.workloads.clone() })
+    }
+
+    /// A job for each case and each line-up of contenders.
+    pub fn jobs(
+        &self,
+        settings: &Settings,
+        mode: Mode,
+        line_ups: &[Vec<Contender>],
+        mut fitter: Fitter,
+    ) -> Result<impl Iterator<Item = Result<Job>>> {
         let distinct: Vec<_> = line_ups
             .iter()
             .enumerate()
@@ -124,15 +136,16 @@ impl Chosen {
             ))
             .with_help("split the run"));
         }
-        let mut jobs = Vec::with_capacity(total);
-        for case in &self.cases {
-            let problem = self.problem(case)?;
-            for (_, line_up) in &distinct {
-                let task =
-                    settings.task(mode, problem.name().to_owned(), fitter.fit(line_up, &problem)?);
-                jobs.push(Job::new(task, &problem));
-            }
-        }
-        Ok(Sweep { jobs, workloads: self.workloads.clone() })
+        Ok(self.cases.iter().flat_map(move |case| {
+            let problem = match self.problem(case) {
+                Ok(problem) => problem,
+                Err(error) => return vec![Err(error)],
+            };
+            let job = |(_, line_up): &(usize, &Vec<Contender>)| {
+                let line_up = fitter.fit(line_up, &problem)?;
+                Ok(Job::new(settings.task(mode, problem.name().to_owned(), line_up), &problem))
+            };
+            distinct.iter().map(job).collect()
+        }))
     }
 }

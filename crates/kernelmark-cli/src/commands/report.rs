@@ -1,12 +1,12 @@
 //! `report`: saved records as a page, a summary, a table or one record.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::EnumValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use kernelmark::Result;
 use kernelmark::harness::{Colour, Exit, Settings, Terminal};
 use kernelmark::record::write_atomically;
-use kernelmark::{Error, Result};
 use kernelmark_core::units::count;
 
 use crate::report::{Format, Report};
@@ -64,7 +64,7 @@ pub fn report(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     for (output, format) in outputs.iter().zip(formats) {
         let text = format.render(&report)?;
         if is_file(&output) {
-            save(output, &text)?;
+            write_atomically(output, text.as_bytes())?;
             let results = count(report.record.results.len(), "result");
             terminal.problem(Colour::Green, "wrote", &format!("{} ({results})", output.display()));
         } else {
@@ -72,13 +72,4 @@ pub fn report(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
         }
     }
     Ok(Exit::FINE)
-}
-
-fn save(path: &Path, text: &str) -> Result<()> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder).map_err(|error| {
-            Error::invalid(format!("cannot create {}: {error}", folder.display()))
-        })?;
-    }
-    write_atomically(path, text.as_bytes())
 }

@@ -38,22 +38,15 @@ pub fn run(matches: &ArgMatches, settings: &Settings, mode: Mode) -> Result<Exit
 pub fn list(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     let (arms, chosen) = choose(matches, settings)?;
     let line_ups = line_ups(&arms, settings, true)?;
-    let exit = match settings.json {
-        Some(_) => harness::list(
-            settings,
-            chosen.sweep(
-                settings,
-                Mode::Time,
-                &line_ups,
-                Fitter::new(&arms, matches, settings)?,
-            )?,
-        )?,
-        None => Exit::FINE,
-    };
+    if settings.json.is_some() {
+        let fitter = Fitter::new(&arms, matches, settings)?;
+        let jobs = chosen.jobs(settings, Mode::Time, &line_ups, fitter)?;
+        harness::list(settings, jobs, &chosen.workloads)?;
+    }
     if !settings.needs_stdout() {
         show_cases(&chosen, settings)?;
     }
-    Ok(exit)
+    Ok(Exit::FINE)
 }
 
 /// A case on each line or, for a model, each pass with its calls.

@@ -28,9 +28,15 @@ fn write_page(folder: &Folder) {
             add(json!({"kernel": AWKWARD_NAME, "status": status, "reason": AWKWARD_NAME, "median_ns": null, "samples_ns": []}));
         }
         add(json!({"case": "instant", "median_ns": 0, "samples_ns": [0], "flops": 0, "bytes": 0}));
-        for (tile, stage) in [(8, "measured"), (16, "winner")] {
+        for (tile, stage) in [(8, "measured"), (16, "winner"), (32, "rejected")] {
             let settings = json!({"TILE": tile.to_string()});
-            add(json!({"trial": {"file": "a.cu", "source": "", "settings": settings, "is_default": tile == 8, "stage": stage}}));
+            let mut changes = json!({"trial": {"file": "a.cu", "source": "", "settings": settings}});
+            (changes["trial"]["is_default"], changes["trial"]["stage"]) = (json!(tile == 8), json!(stage));
+            if stage == "rejected" {
+                (changes["status"], changes["adapter"]) = (json!("crashed"), Value::Null);
+                (changes["median_ns"], changes["samples_ns"]) = (Value::Null, json!([]));
+            }
+            add(changes);
         }
         for probe in [json!({"bytes": 16}), json!({"bytes": 4096})] {
             add(json!({"pattern": "transfer", "probe": probe}));
@@ -56,6 +62,8 @@ fn the_page_opens_with_no_error_and_no_request() {
         browser.evaluate("[document.title, document.images.length]"),
         json!(["</title><b>", 0])
     );
+    let searches = "[...document.querySelectorAll('#tuning .tally')].map(it => it.textContent)";
+    assert_eq!(browser.evaluate(searches), json!(["3 configurations, 2 timed✕ 1 crashed"]));
     let dead_links =
         "[...document.querySelectorAll('[href^=\"#\"]')].map(it => it.getAttribute('href'))
         .filter(href => !document.getElementById(href.slice(1)))";

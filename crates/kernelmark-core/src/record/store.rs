@@ -125,8 +125,11 @@ fn malformed(error: serde_json::Error) -> Error {
     }
 }
 
-/// Leaves `path` with either its old contents or all of the new.
+/// Leaves `path` with either its old contents or all of the new. It makes the folder.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).map_err(|error| cannot("create", folder, &error))?;
+    }
     // Renaming over a link would replace the link, and not the file that it points to.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let temporary = with_suffix(&target, &format!(".{}.tmp", std::process::id()));
@@ -165,9 +168,7 @@ impl Journal {
         if let Some(earlier) = replaceable(record_path)? {
             ensure_same_part(&earlier, record).map_err(|error| error.at(record_path.display()))?;
         }
-        if let Some(folder) = record_path.parent() {
-            fs::create_dir_all(folder).map_err(|error| cannot("create", folder, &error))?;
-        }
+
         let path = with_suffix(record_path, ".journal");
         let mut set_aside = None;
         if let Ok(earlier) = File::open(&path) {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use kernelmark_core::record::{BenchResult, Gate, Machine, Record};
-use kernelmark_core::units::time;
+use kernelmark_core::record::{BenchResult, Gate, Machine, Record, Stage};
+use kernelmark_core::units::{count, time};
 use kernelmark_core::{Error, Result};
 
 use super::flags::is_stdout;
@@ -91,7 +91,10 @@ fn machine_lines(record: &Record, labels: &Labels) -> Vec<String> {
     let kinds = grouped(machine_kinds(record).into_iter().zip(&record.machines));
     let line = |(kind, machines): &(usize, Vec<&Machine>)| {
         let name = if kinds.len() > 1 { format!("machine {kind}, ") } else { String::new() };
-        format!("{name}{}: {}", machines[0].cpu, labels.shared.join(", "))
+        let Machine { cpu, cores, isa, gpus, .. } = machines[0];
+        let gpus: String = gpus.iter().map(|gpu| format!(", {gpu}")).collect();
+        let settings = labels.shared.join(", ");
+        format!("{name}{cpu} ({}, {isa}{gpus}): {settings}", count(*cores, "core"))
     };
     kinds.iter().map(line).collect()
 }
@@ -104,6 +107,12 @@ pub fn markdown(record: &Record, notices: &[String]) -> String {
     let mut lines = vec![SIGNATURE.to_owned(), "### kernelmark".to_owned()];
     lines.extend(notices.iter().map(|notice| format!("\n**Warning:** {}", escape(notice))));
     lines.extend(model_tables(record));
+    let has_won = |result: &&BenchResult| {
+        result.trial.as_ref().is_some_and(|trial| trial.stage == Stage::Winner)
+    };
+    lines.extend(record.results.iter().filter(has_won).map(|result| {
+        format!("\n**Winner** on {}: {}", escape(&result.case), escape(&labels.of(result)))
+    }));
     if !record.comparisons.is_empty() {
         lines.extend(
             [
@@ -162,8 +171,9 @@ pub fn markdown(record: &Record, notices: &[String]) -> String {
     let of_comparisons = record.comparisons.iter().flat_map(|comparison| {
         comparison.finding.warnings.iter().map(|warning| format!("{}: {warning}", comparison.case))
     });
-    let warnings =
-        of_comparisons.chain(machine_warnings(record).map(|warning| format!("warning: {warning}")));
+    let warnings = of_comparisons.chain(
+        machine_warnings(&record.machines).into_iter().map(|warning| format!("warning: {warning}")),
+    );
 
     lines.push(String::new());
     lines.extend(

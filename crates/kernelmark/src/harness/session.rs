@@ -189,14 +189,3 @@ pub fn conclude(settings: &Settings, record: &Record) -> Result<Exit> {
         .map_or(Ok(()), |path| Journal::start(path, record, false)?.finish(record))?;
     publish(settings, record)
 }
-
-/// The record of what `run` would do, with no set-up.
-pub fn list(settings: &Settings, mut sweep: Sweep) -> Result<Exit> {
-    let mut record = Record::new(vec![this_machine(&[])]);
-    record.parts.extend(sweep.keep(settings));
-    (record.complete, record.workloads) = (true, sweep.workloads);
-    for job in sweep.jobs {
-        record.add(Entry { results: job.planned, finding: None });
-    }
-    conclude(settings, &record)
-}

@@ -172,7 +172,8 @@ impl Table {
         for (number, note) in notes {
             terminal.line(&plain(&format!("[{number}] {note}")));
         }
-        machine_warnings(record)
+        machine_warnings(&record.machines)
+            .into_iter()
             .for_each(|warning| Terminal::stderr().problem(Colour::Yellow, "warning", warning));
     }
 }

@@ -1,6 +1,6 @@
 //! What is said of results, in words that suit the terminal, Markdown and HTML alike.
 
-use kernelmark_core::record::{BenchResult, CheckKind, Finding, Gate, Record, Status};
+use kernelmark_core::record::{BenchResult, CheckKind, Finding, Gate, Machine, Record, Status};
 use kernelmark_core::units::count;
 
 use super::weighted_speedups;
@@ -97,10 +97,10 @@ fn has_one_mean(record: &Record) -> bool {
         && judged.all(|result| result.trial.is_none() && Some(kinds.get(result.machine)) == first)
 }
 
-pub fn machine_warnings(record: &Record) -> impl Iterator<Item = &String> {
-    record
-        .machines
-        .iter()
-        .filter_map(|machine| machine.conditions.as_ref())
-        .flat_map(|conditions| &conditions.warnings)
+/// One warning of each sort. The parts of a sweep give the same ones, with other figures.
+pub fn machine_warnings<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> Vec<&'a String> {
+    let conditions = machines.into_iter().flat_map(|machine| &machine.conditions);
+    let all = conditions.flat_map(|conditions| &conditions.warnings);
+    let sorts = super::grouped(all.map(|warning| (warning.replace(char::is_numeric, ""), warning)));
+    sorts.into_iter().map(|(_, warnings)| warnings[0]).collect()
 }

@@ -1,25 +1,13 @@
 //! Where the results were measured, and how fit that was.
 
 use kernelmark::device::PeakRate;
-use kernelmark::harness::grouped;
-use kernelmark::record::{Conditions, Machine, Peak, Record};
+use kernelmark::harness::{grouped, machine_warnings};
+use kernelmark::record::{Conditions, Machine, Peak};
 use kernelmark_core::units::{count, rate};
 
 use super::Page;
 use super::axis::extent;
 use super::markup::{Html, dotted, facts, html, list, sentence};
-
-/// One warning of each sort. The runs on one machine give the same ones with other figures.
-fn distinct_warnings<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> Vec<&'a String> {
-    let all =
-        machines.into_iter().flat_map(|machine| &machine.conditions).flat_map(|it| &it.warnings);
-    let sorts = grouped(all.map(|warning| (warning.replace(char::is_numeric, ""), warning)));
-    sorts.into_iter().map(|(_, warnings)| warnings[0]).collect()
-}
-
-pub fn warnings(record: &Record) -> Vec<&String> {
-    distinct_warnings(&record.machines)
-}
 
 pub fn section(page: &Page) -> Html {
     let kinds = grouped(page.kinds.iter().zip(&page.record.machines));
@@ -62,7 +50,7 @@ fn machine(kind: Option<usize>, runs: &[&Machine]) -> Html {
         kind.map(|kind| format!("Machine {kind}: ")),
         cpu,
         (runs.len() > 1).then(|| count(runs.len(), "run")),
-        list("notices", distinct_warnings(runs.iter().copied()).into_iter().map(|it| sentence(it))),
+        list("notices", machine_warnings(runs.iter().copied()).into_iter().map(|it| sentence(it))),
         details
     )
 }

@@ -1,6 +1,6 @@
 //! Cases down the side, and each kernel on each device across.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use kernelmark::BenchResult;
 use kernelmark::harness::grouped;
@@ -12,7 +12,7 @@ use super::{Page, badge, tone};
 pub const ABOUT: &str = "The median time of one call. ★ marks the least in its row, and the others \
     say how many times longer they took. Small differences between such times are noise; a comparison \
     tells those apart.";
-/// More than this, and each pattern gets a table of its own kernels.
+/// More than this, and each set of kernels gets a table of its own, or most cells would be empty.
 const COLUMNS: usize = 8;
 
 /// A case's results under each label.
@@ -24,10 +24,14 @@ pub fn section(page: &Page) -> Html {
         .into_iter()
         .map(|(case, all)| (case, grouped(all.into_iter().map(|it| (page.labels.of(it), it)))));
     let is_split = page.styles.len() > COLUMNS;
-    let tables = grouped(
-        rows.filter(|(_, cells)| cells.len() > 1)
-            .map(|row| (is_split.then_some(&row.1[0].1[0].pattern), row)),
-    );
+    let tables = grouped(rows.filter(|(_, cells)| cells.len() > 1).map(|row| {
+        (
+            is_split.then(|| {
+                row.1.iter().map(|(label, _)| page.styles[label]).collect::<BTreeSet<_>>()
+            }),
+            row,
+        )
+    }));
     tables.iter().map(|(_, rows)| one_table(page, rows)).collect()
 }
 
@@ -38,7 +42,11 @@ fn one_table(page: &Page, rows: &[Row]) -> Html {
         (page.kinds[all[0].machine], &all[0].device, page.styles[*label])
     });
     let heading = columns.iter().map(|(label, all)| {
-        html!("<th class='figure'>{}<small>{}</small></th>", label, all[0].adapter)
+        html!(
+            "<th class='figure'>{}<small>{}</small></th>",
+            label,
+            all.iter().find_map(|it| it.adapter.as_ref())
+        )
     });
     let row = |(case, cells): &Row| {
         // Of repeats, the last is shown, unless that would hide a failure.

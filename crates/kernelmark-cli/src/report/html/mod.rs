@@ -18,7 +18,7 @@ mod tuning;
 
 use std::collections::HashMap;
 
-use kernelmark::harness::{Labels, grouped, machine_kinds};
+use kernelmark::harness::{Labels, grouped, machine_kinds, machine_warnings};
 use kernelmark::record::{Record, Stage};
 use kernelmark::{BenchResult, Error, Result, Status};
 use kernelmark_core::units::count;
@@ -103,9 +103,9 @@ impl<'a> Page<'a> {
         statuses.sort_by_key(|(status, _)| tone(*status).0 != "bad");
         let tally =
             statuses.iter().map(|(status, all)| badge(*status, &format!("{} {status}", all.len())));
-        let machine_warnings = machines::warnings(self.record).len();
-        let unfit = (machine_warnings > 0).then(|| {
-            let warnings = count(machine_warnings, "warning");
+        let warnings = machine_warnings(&self.record.machines).len();
+        let unfit = (warnings > 0).then(|| {
+            let warnings = count(warnings, "warning");
             html!("<a class='badge warn' href='#machines'>! {} about the machine</a>", warnings)
         });
         html!(

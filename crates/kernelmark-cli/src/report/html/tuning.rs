@@ -9,19 +9,25 @@ use kernelmark_core::units::{count, significant, time};
 
 use super::axis::{Axis, Unit};
 use super::markup::{Html, html, list, name, table};
-use super::plot::{Track, quartiles};
+use super::plot::Track;
 use super::{Page, badge, comparisons};
 
-pub const ABOUT: &str = "Each mark is a configuration's median time, on the bar of its middle half of \
-    samples. Left is faster. The leaders met in a paired run-off, which is surer than these times.";
+pub const ABOUT: &str = "Each mark is a configuration's speed over the best one's, so further right is \
+    faster. The leaders met in a paired run-off, and one that it could not tell from the winner is \
+    tied.";
 
 type Tried<'a> = (&'a BenchResult, &'a Trial);
+/// With its speed over that of the first.
+type Ranked<'a> = (Tried<'a>, f64);
 
 pub fn section(page: &Page) -> Html {
     let searches = grouped(page.record.results.iter().filter_map(|result| {
         let trial = result.trial.as_ref()?;
-        let search = (&trial.file, &trial.source, &result.case, page.place(result));
-        Some(((search, result.cache, result.timing), (result, trial)))
+        // All of a search's results have one request, but one that crashed never learnt its card.
+        Some((
+            (&trial.file, &result.case, &result.request, page.kinds[result.machine]),
+            (result, trial),
+        ))
     }));
     let mut run_offs: HashMap<&str, Vec<&Comparison>> = HashMap::new();
     for comparison in &page.record.comparisons {
@@ -29,9 +35,11 @@ pub fn section(page: &Page) -> Html {
             .iter()
             .for_each(|id| run_offs.entry(id).or_default().push(comparison));
     }
-    let searches = searches.into_iter().map(|(((file, _, case, place), ..), tried)| {
+    let searches = searches.into_iter().map(|((file, case, ..), tried)| {
+        let place =
+            page.place(tried.iter().find(|it| it.0.adapter.is_some()).unwrap_or(&tried[0]).0);
         html!(
-            "<article><h3>{} <span>on</span> {} <span>{}</span></h3>{}</article>",
+            "<article><h3>{} <span>on</span> {} <span>· {}</span></h3>{}</article>",
             file,
             name(case),
             place,
@@ -48,14 +56,19 @@ fn settings(trial: &Trial) -> String {
 }
 
 fn search(page: &Page, mut tried: Vec<Tried>, run_offs: &HashMap<&str, Vec<&Comparison>>) -> Html {
-    let rank = |(result, trial): &Tried| {
-        let stages = [Stage::Winner, Stage::Tied, Stage::Finalist];
-        let stage = stages.iter().position(|stage| *stage == trial.stage).unwrap_or(stages.len());
-        (stage, result.median_ns.unwrap_or(f64::INFINITY))
+    let is_one_search = page.record.parts.len() < 2
+        && tried.iter().filter(|it| it.1.stage == Stage::Winner).count() == 1
+        && tried.iter().all(|it| it.0.median_ns.is_some() == it.1.speedup.is_some());
+    // Paired speeds are surer than medians from different moments, but each search has its own base.
+    let speed = |(result, trial): &Tried| match is_one_search {
+        true => trial.speedup.unwrap_or(0.0),
+        false => result.median_ns.map_or(0.0, f64::recip),
     };
-    tried.sort_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
+    let is_beaten = |it: &Tried| it.1.stage != Stage::Winner;
+    tried.sort_by(|a, b| is_beaten(a).cmp(&is_beaten(b)).then(speed(b).total_cmp(&speed(a))));
     let (timed, rejected): (Vec<Tried>, Vec<Tried>) =
         tried.iter().partition(|it| it.0.median_ns.is_some());
+    let ranked: Vec<Ranked> = timed.iter().map(|it| (*it, speed(it) / speed(&timed[0]))).collect();
     let winners: Vec<_> = timed.iter().filter(|it| it.1.stage == Stage::Winner).collect();
     let mut findings: Vec<Html> =
         winners.iter().map(|winner| finding(page, winner, run_offs)).collect();
@@ -63,8 +76,8 @@ fn search(page: &Page, mut tried: Vec<Tried>, run_offs: &HashMap<&str, Vec<&Comp
         0 => Some(html!("No configuration won.")),
         1 => None,
         several => Some(html!(
-            "These {} winners come from different parts or runs, and never met. \
-             <code>kernelmark compare</code> decides between them.",
+            "These {} winners come from different parts, and never met. \
+             <code>tune --resume</code> on the merged record runs them off.",
             several
         )),
     });
@@ -78,8 +91,8 @@ fn search(page: &Page, mut tried: Vec<Tried>, run_offs: &HashMap<&str, Vec<&Comp
         count(tried.len(), "configuration"),
         timed.len(),
         failures.collect::<Html>(),
-        (!timed.is_empty()).then(|| ranking(&timed)),
-        effects(&timed),
+        (!timed.is_empty()).then(|| ranking(&ranked)),
+        effects(&ranked),
         (!rejected.is_empty()).then(|| rejections(&rejected))
     )
 }
@@ -105,13 +118,9 @@ fn finding(
     html!("★ <b>{}</b> won in {}{}.", name(&settings(trial)), result.median_ns.map(time), gain)
 }
 
-fn ranking(timed: &[Tried]) -> Html {
-    let track = Track::new(Axis::log(
-        timed.iter().filter_map(|it| quartiles(it.0)).flatten(),
-        Unit::Nanoseconds,
-    ));
-    let rule = timed[0].0.median_ns.map(|ns| track.rule(ns)).unwrap_or_default();
-    let rows = timed.iter().map(|(result, trial)| {
+fn ranking(ranked: &[Ranked]) -> Html {
+    let track = Track::new(Axis::from_zero(ranked.iter().map(|it| it.1), Unit::Ratio));
+    let rows = ranked.iter().map(|((result, trial), speed)| {
         let (class, shape, stage) = match trial.stage {
             Stage::Winner => ("good", 3, "★ winner"),
             Stage::Tied => ("good hollow", 3, "= tied"),
@@ -120,39 +129,37 @@ fn ranking(timed: &[Tried]) -> Html {
             stage => ("plain", 0, stage.name()),
         };
         html!(
-            "<tr><td class='first'><a href='#{}'>{}</a>{}</td>{}<td class='figure'>{}</td><td>{}</td></tr>",
+            "<tr><td class='first'><a href='#{}'>{}</a>{}</td>{}\
+             <td class='figure'><b>{}×</b> <small>{}</small></td><td>{}</td></tr>",
             result.id,
             name(&settings(trial)),
             trial.is_default.then(|| html!("<small>the default</small>")),
-            track.cell(class, quartiles(result), shape, &rule),
+            track.cell(class, Some([0.0, *speed, *speed]), shape, &track.rule(1.0)),
+            format!("{speed:.3}"),
             result.median_ns.map(time),
             stage
         )
     });
     let heading = html!(
-        "<th>Configuration</th>{}<th class='figure'>Median</th><th>Stage</th>",
+        "<th>Configuration</th>{}<th class='figure'>Speed</th><th>Stage</th>",
         track.heading()
     );
     table("rows tracked", heading, rows.collect(), 10)
 }
 
-/// For each value of each tunable, how much longer its best configuration took than the best of all.
-fn effects(timed: &[Tried]) -> Html {
-    let best = |all: &[&BenchResult]| {
-        all.iter().filter_map(|it| it.median_ns).fold(f64::INFINITY, f64::min)
-    };
-    let least = best(&timed.iter().map(|it| it.0).collect::<Vec<_>>());
-    let uses = timed.iter().flat_map(|(result, trial)| {
-        trial.settings.iter().map(|(name, value)| (name, (value, *result)))
+/// For each value of each tunable, the speed of the best configuration that has it.
+fn effects(ranked: &[Ranked]) -> Html {
+    let uses = ranked.iter().flat_map(|((_, trial), speed)| {
+        trial.settings.iter().map(|(name, value)| (name, (value, *speed)))
     });
     let tunables = grouped(uses).into_iter().filter_map(|(tunable, uses)| {
         let mut values = Some(grouped(uses)).filter(|values| values.len() > 1)?;
         values.sort_by_key(|(value, _)| (value.parse::<i64>().ok(), *value));
-        let values = values.iter().map(|(value, results)| {
-            let ratio = best(results) / least;
+        let values = values.iter().map(|(value, speeds)| {
+let best = speeds.iter().copied().fold(0.0, f64::max);
             html!(
                 "<dt>{}</dt><dd><span class='bar'><i style='width:{}%'></i></span></dd><dd>{}×</dd>",
-                value, 100.0 / ratio, significant(ratio.recip())
+                value, 100.0 * best, significant(best)
             )
         });
         Some(html!("<div><b>{}</b><dl class='effects'>{}</dl></div>", name(tunable), values.collect::<Html>()))
