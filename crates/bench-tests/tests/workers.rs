@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use kernelmark::harness::{Exit, FLAGS, Program, Settings, compare_builds, is_bench_binary};
@@ -56,7 +56,7 @@ impl Folder {
     }
 
     #[cfg(unix)]
-    fn start_and_reach_the_hang(&self) -> Child {
+    fn start_and_reach_the_hang(&self) -> std::process::Child {
         let child =
             self.command("five --bench --warmup 1ms --runs 20 --json run.json").spawn().unwrap();
         eventually("the hang is reached", || self.hanging_ids().len() == 2);

@@ -1,5 +1,7 @@
 //! The `kernelmark` command, from outside.
 
+#[cfg(all(feature = "metal", feature = "mlx"))]
+mod apple;
 #[cfg(unix)]
 mod browser;
 mod commands;

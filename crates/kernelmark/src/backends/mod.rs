@@ -3,15 +3,25 @@
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+#[cfg(feature = "metal")]
+pub mod metal;
+#[cfg(feature = "mlx")]
+mod mlx;
+#[cfg(feature = "files")]
+#[cfg(any(feature = "wgpu-31", all(feature = "metal", any(target_os = "macos", test))))]
+mod packing;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu;
+#[cfg(any(feature = "wgpu-31", all(feature = "metal", any(target_os = "macos", test))))]
+mod wgsl;
 
 use std::fmt;
 use std::str::FromStr;
 
 use kernelmark_core::device::{Cache, Device, KernelChoice};
+use kernelmark_core::graph::Graph;
 use kernelmark_core::suggest::unknown;
-use kernelmark_core::{Error, Result};
+use kernelmark_core::{Error, Problem, Result};
 use serde::{Deserialize, Serialize};
 
 /// One device that a backend can open.
@@ -54,7 +64,13 @@ pub const BACKENDS: &[Backend] = &[
     Backend { name: "rocm", driver: Some(cuda::ROCM) },
     #[cfg(not(feature = "cuda"))]
     Backend { name: "rocm", driver: None },
+    #[cfg(feature = "metal")]
+    Backend { name: "metal", driver: Some(metal::METAL) },
+    #[cfg(not(feature = "metal"))]
     Backend { name: "metal", driver: None },
+    #[cfg(feature = "mlx")]
+    Backend { name: "mlx", driver: Some(mlx::MLX) },
+    #[cfg(not(feature = "mlx"))]
     Backend { name: "mlx", driver: None },
 ];
 
@@ -90,8 +106,23 @@ pub fn validate_kernel(choice: &KernelChoice) -> Result<()> {
     cpu::forced_isa(choice).map(drop)
 }
 
+fn graph_of(problem: &Problem) -> Result<&Graph> {
+    problem.graph().ok_or_else(|| {
+        let pattern = problem.pattern();
+        Error::unsupported(format!("built-in kernels run graphs, and {pattern} has none"))
+    })
+}
+
+/// Refuses `len` bytes from `offset` that pass the end of a buffer of `size`.
+#[cfg(any(feature = "wgpu-31", feature = "mlx", all(feature = "metal", target_os = "macos")))]
+fn ensure_holds(size: usize, offset: usize, len: usize) -> Result<()> {
+    let error =
+        || Error::invalid(format!("{len} bytes from {offset} pass the end of a buffer of {size}"));
+    offset.checked_add(len).filter(|end| *end <= size).map(drop).ok_or_else(error)
+}
+
 /// Refuses tensors that a probe's kernel would overrun.
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", all(feature = "metal", target_os = "macos")))]
 fn validate_work(work: kernelmark_core::launcher::Work) -> Result<()> {
     use kernelmark_core::launcher::Work;
     let fits = match work {
@@ -101,7 +132,7 @@ fn validate_work(work: kernelmark_core::launcher::Work) -> Result<()> {
     fits.then_some(()).ok_or_else(|| Error::invalid("the tensors do not suit the probe's kernel"))
 }
 
-/// The settings that only wgpu's kernels take.
+/// The settings that only the WGSL shaders take.
 const WGPU_SWITCHES: [&str; 2] = ["bounds_checks", "subgroups"];
 
 /// A setting that is `on` or `off`, if it is given.

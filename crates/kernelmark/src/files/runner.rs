@@ -23,6 +23,8 @@ pub(super) fn of_backend(backend: &str) -> Option<&'static Runner> {
         "wgpu" => Some(&backends::wgpu::file::RUNNER),
         #[cfg(feature = "cuda")]
         "cuda" | "rocm" => Some(&backends::cuda::file::RUNNER),
+        #[cfg(all(feature = "metal", target_os = "macos"))]
+        "metal" => Some(&backends::metal::RUNNER),
         _ => None,
     }
 }

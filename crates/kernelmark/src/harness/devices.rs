@@ -48,18 +48,18 @@ pub(super) fn adapters(inventory: &Inventory) -> Vec<(DeviceChoice, &Adapter)> {
     of_backends.collect()
 }
 
-/// Each card once: wgpu gives way to the card's own backend.
+/// Each card once: wgpu gives way to the card's own backend, and MLX to either.
 pub(super) fn distinct_adapters(inventory: &Inventory) -> Vec<(DeviceChoice, &Adapter)> {
-    let is_portable = |choice: &DeviceChoice| choice.backend == "wgpu";
     let mut all = adapters(inventory);
-    let mut unmatched: Vec<&Adapter> =
-        all.iter().filter(|(choice, _)| !is_portable(choice)).map(|found| found.1).collect();
-    // One for one, since cards with no bus id may have the same name.
-    all.retain(|(choice, adapter)| {
-        let twin =
-            unmatched.iter().position(|own| is_portable(choice) && is_same_card(own, adapter));
-        twin.map(|twin| unmatched.remove(twin)).is_none()
-    });
+    for portable in ["mlx", "wgpu"] {
+        let others = all.iter().filter(|(choice, _)| choice.backend != portable);
+        let mut unmatched: Vec<&Adapter> = others.map(|found| found.1).collect();
+        // One for one, since cards with no bus id may have the same name.
+        all.retain(|(choice, adapter)| {
+            let is_twin = |own: &&Adapter| choice.backend == portable && is_same_card(own, adapter);
+            unmatched.iter().position(is_twin).map(|twin| unmatched.remove(twin)).is_none()
+        });
+    }
     all
 }
 
@@ -138,19 +138,24 @@ fn transfer_rates(device: &dyn Device) -> Result<[PeakRate; 2]> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Adapter, distinct_adapters};
+    use super::{Adapter, Inventory, distinct_adapters};
 
-    fn chosen(wgpu: &[(&str, Option<&str>)], cuda: &[(&str, Option<&str>)]) -> Vec<String> {
-        let adapter = |(name, bus_id): &(&str, Option<&str>)| Adapter {
+    fn adapter((name, bus_id): &(&str, Option<&str>)) -> Adapter {
+        Adapter {
             name: (*name).to_owned(),
             driver: String::new(),
             is_software: false,
             bus_id: bus_id.map(str::to_owned),
-        };
-        let inventory = [("wgpu", wgpu), ("cuda", cuda)]
-            .map(|(backend, cards)| (backend, Ok(cards.iter().map(adapter).collect())))
-            .into();
-        distinct_adapters(&inventory).iter().map(|found| found.0.to_string()).collect()
+        }
+    }
+
+    fn names(inventory: &Inventory) -> Vec<String> {
+        distinct_adapters(inventory).iter().map(|found| found.0.to_string()).collect()
+    }
+
+    fn chosen(wgpu: &[(&str, Option<&str>)], cuda: &[(&str, Option<&str>)]) -> Vec<String> {
+        let backends = [("wgpu", wgpu), ("cuda", cuda)];
+        names(&backends.map(|(name, cards)| (name, Ok(cards.iter().map(adapter).collect()))).into())
     }
 
     #[test]
@@ -159,5 +164,12 @@ mod tests {
         assert_eq!(chosen(&[first, second], &[("A", Some("0000:0B:00.0"))]), ["wgpu", "cuda"]);
         assert_eq!(chosen(&[("A (RADV)", None), ("A", None)], &[first]), ["wgpu:1", "cuda"]);
         assert_eq!(chosen(&[("A100", None)], &[first]), ["wgpu", "cuda"]);
+    }
+
+    #[test]
+    fn a_mac_is_reached_by_metal_alone() {
+        let chip = || Ok(vec![adapter(&("Apple M2", None))]);
+        let inventory = vec![("wgpu", chip()), ("metal", chip()), ("mlx", chip())];
+        assert_eq!(names(&inventory), ["metal"]);
     }
 }

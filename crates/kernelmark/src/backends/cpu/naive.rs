@@ -7,7 +7,8 @@ use kernelmark_core::graph::{Activation, AttentionDims, MatMulDims, Plan, Step};
 use kernelmark_core::{Problem, Result};
 
 use super::buffer::Frame;
-use super::program::{self, Executor, Program, graph_of, unsupported};
+use super::program::{self, Executor, Program, unsupported};
+use crate::backends::graph_of;
 
 unsafe extern "C" {
     /// From the C library, which the standard library already links.

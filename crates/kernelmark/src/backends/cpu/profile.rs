@@ -6,9 +6,9 @@ use kernelmark_core::record::BenchResult;
 use kernelmark_core::{BenchOptions, Error, Result, ToProblem};
 use kernelmark_kernels::{Engine, GemmOptions, GemmProfile, MatMut};
 
-use super::program::graph_of;
 use super::tuned::{Tuned, matrix};
 use super::{Cpu, FnKernel, kernel_error};
+use crate::backends::graph_of;
 use crate::{run_benchmark, run_kernel};
 
 /// Enough for a steady median, however short the call.

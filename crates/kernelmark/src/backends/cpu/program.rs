@@ -1,7 +1,7 @@
 //! A plan, its memory, and something that can run its steps.
 
 use kernelmark_core::device::{Binding, Launch};
-use kernelmark_core::graph::{Arithmetic, Broadcast, Graph, MatMulDims, Plan, Step, TransposeDims};
+use kernelmark_core::graph::{Arithmetic, Broadcast, MatMulDims, Plan, Step, TransposeDims};
 use kernelmark_core::{Error, Problem, Result};
 
 use super::buffer::{Frame, Views};
@@ -58,15 +58,6 @@ impl<E: Executor> Launch for Program<E> {
     fn detail(&self) -> Option<String> {
         self.executor.detail()
     }
-}
-
-pub(super) fn graph_of(problem: &Problem) -> Result<&Graph> {
-    problem.graph().ok_or_else(|| {
-        Error::unsupported(format!(
-            "built-in kernels run graphs, and {} has none",
-            problem.pattern()
-        ))
-    })
 }
 
 #[cold]

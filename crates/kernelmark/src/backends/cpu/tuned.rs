@@ -8,8 +8,9 @@ use kernelmark_kernels::{
 };
 
 use super::buffer::{Floats, Frame};
-use super::program::{self, Executor, Program, graph_of, products, unsupported};
+use super::program::{self, Executor, Program, products, unsupported};
 use super::{forced_isa, kernel_error};
+use crate::backends::graph_of;
 
 pub(super) struct Tuned {
     name: String,

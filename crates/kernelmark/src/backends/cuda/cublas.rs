@@ -15,8 +15,9 @@ use super::ffi::cublas::{self as c, Cublas};
 use super::ffi::driver::Address;
 use super::ffi::{Handle, LibraryName, Status, output};
 use super::memory::DeviceBuffer;
-use super::program::{Enqueue, Places, Program, graph_of};
+use super::program::{Enqueue, Places, Program};
 use super::vendor::Vendor;
+use crate::backends::graph_of;
 
 const LIBRARY: LibraryName = LibraryName {
     vendor: Vendor::Nvidia,

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::rc::Rc;
 
 use kernelmark_core::device::{Binding, Launch};
-use kernelmark_core::graph::{Graph, Slot};
+use kernelmark_core::graph::Slot;
 use kernelmark_core::{Error, Problem, Result};
 
 use super::Gpu;
@@ -20,15 +20,6 @@ const MOST_NODES: u64 = 512;
 
 /// Queues one step on the stream.
 pub type Enqueue = Box<dyn Fn() -> Result<()>>;
-
-pub fn graph_of(problem: &Problem) -> Result<&Graph> {
-    problem.graph().ok_or_else(|| {
-        Error::unsupported(format!(
-            "built-in kernels run graphs, and {} has none",
-            problem.pattern()
-        ))
-    })
-}
 
 /// Where every slot of every copy is. It keeps them all allocated.
 pub struct Places {

@@ -7,7 +7,8 @@ use super::Gpu;
 use super::compiler::OPERATIONS;
 use super::lower::{Argument, Dispatch, Schedule};
 use super::module::{Function, Module};
-use super::program::{Enqueue, Places, Program, graph_of};
+use super::program::{Enqueue, Places, Program};
+use crate::backends::graph_of;
 
 pub struct Tuned {
     pub fuses: bool,

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::rc::Rc;
 
+use kernelmark_core::Result;
 use kernelmark_core::device::{Binding, Buffer};
-use kernelmark_core::{Error, Result};
 
 use super::gpu::{Gpu, PIECE};
+use crate::backends::ensure_holds;
 
 pub(super) struct GpuBuffer {
     gpu: Rc<Gpu>,
@@ -25,11 +26,7 @@ impl GpuBuffer {
     }
 
     fn ensure_holds(&self, offset: usize, len: usize) -> Result<()> {
-        let size = self.raw.size();
-        let error = || {
-            Error::invalid(format!("{len} bytes from {offset} pass the end of a buffer of {size}"))
-        };
-        offset.checked_add(len).filter(|end| *end as u64 <= size).map(drop).ok_or_else(error)
+        ensure_holds(self.raw.size() as usize, offset, len)
     }
 
     /// Changes part of one word.

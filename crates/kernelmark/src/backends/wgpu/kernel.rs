@@ -11,9 +11,9 @@ use wgpu::Features;
 use super::Wgpu;
 use super::buffer::GpuBuffer;
 use super::gpu::Dispatch;
-use super::lower::{Lowering, Style, Target};
 use super::pipeline::{Pipeline, ensure_within_limits};
-use crate::backends::{switch, validate_kernel};
+use crate::backends::wgsl::lower::{Lowering, Style, Target};
+use crate::backends::{graph_of, switch};
 
 pub(super) struct BuiltIn {
     name: String,
@@ -25,16 +25,7 @@ pub(super) struct BuiltIn {
 
 impl BuiltIn {
     pub fn choose(choice: &KernelChoice) -> Result<Self> {
-        validate_kernel(choice)?;
-        let style = match choice.name.as_str() {
-            "tuned" => Style::Tuned,
-            "unfused" => Style::Unfused,
-            "naive" => Style::Naive,
-            name => return Err(Error::unsupported(format!("{name} does not run on wgpu"))),
-        };
-        if choice.setting("isa").is_some() {
-            return Err(Error::unsupported("wgpu has no choice of instruction set"));
-        }
+        let style = Style::of(choice, "wgpu")?;
         Ok(Self {
             name: choice.to_string(),
             style,
@@ -76,12 +67,7 @@ impl Kernel for BuiltIn {
         let elsewhere =
             || Error::unsupported(format!("{} needs its tensors on a wgpu device", self.name));
         let device: &Wgpu = (device as &dyn Any).downcast_ref().ok_or_else(elsewhere)?;
-        let graph = problem.graph().ok_or_else(|| {
-            Error::unsupported(format!(
-                "built-in kernels run graphs, and {} has none",
-                problem.pattern()
-            ))
-        })?;
+        let graph = graph_of(problem)?;
         let gpu = &device.gpu;
         let Lowering { temporaries, shaders, .. } =
             Lowering::new(graph, self.target(device, graph.dtype())?)?;

@@ -13,7 +13,6 @@ use super::Wgpu;
 use super::buffer::GpuBuffer;
 use super::errors::lost;
 use super::gpu::{Dispatch, Gpu};
-use super::shader::wgsl;
 
 /// The elements that one workgroup of `saxpy.wgsl` covers.
 const SAXPY_SPAN: usize = 1024;
@@ -81,7 +80,7 @@ impl Launcher for Wgpu {
             }
             Work::Saxpy { alpha, x, out } => {
                 let groups = (out.bytes / 4).div_ceil(SAXPY_SPAN);
-                (self.compile(wgsl!("saxpy"), &[out, x], groups)?, Some(alpha))
+                (self.compile(include_str!("saxpy.wgsl"), &[out, x], groups)?, Some(alpha))
             }
         };
         let (gpu, call) = (self.gpu.as_ref(), Rc::from([dispatch]));

@@ -1,6 +1,5 @@
 //! Any GPU that wgpu reaches, as a device.
 
-mod access;
 mod adapters;
 mod buffer;
 mod closure;
@@ -10,10 +9,8 @@ pub(crate) mod file;
 mod gpu;
 mod kernel;
 mod launcher;
-mod lower;
 mod pipeline;
 mod probes;
-mod shader;
 mod ticks;
 mod timer;
 
@@ -24,7 +21,7 @@ use std::time::Duration;
 pub(super) use adapters::{discover, open};
 pub use closure::{do_bench, do_bench_paired};
 use kernelmark_core::device::{
-    Buffer, Cache, Ceiling, Device, DeviceInfo, FreeMemory, Kernel, KernelChoice, PeakRate, Timer,
+    Buffer, Ceiling, Device, DeviceInfo, FreeMemory, Kernel, KernelChoice, PeakRate, Timer,
     Workload,
 };
 use kernelmark_core::launcher::Launcher;
@@ -38,6 +35,7 @@ use self::probes::{Probe, Sweep};
 use self::timer::{LaunchTimer, Stopwatch};
 #[cfg(feature = "cuda")]
 use super::cuda::Monitor;
+use super::wgsl::probes::{bandwidth, level};
 use crate::platform;
 
 /// A wgpu device of your own, for running patterns on. [`open_device`](crate::open_device) opens
@@ -105,24 +103,16 @@ impl Wgpu {
     }
 
     fn measure_ceiling(&self, work: &Workload) -> Result<Ceiling> {
-        /// On less, the probe would measure the gap between dispatches.
-        const LEAST: usize = 4 << 20;
-        let (gpu, warm) = (&self.gpu, &mut None);
-        let fits = work.cache == Cache::Warm && work.working_set < self.evicted.0 as u64;
-        let sweep = match fits {
-            true => warm.insert(Sweep::new(gpu, LEAST.max(work.working_set as usize))?),
-            false => &self.eviction()?.0,
+        let (gpu, (size, level), warm) = (&self.gpu, level(work, self.evicted.0), &mut None);
+        let sweep = match size {
+            Some(size) => warm.insert(Sweep::new(gpu, size)?),
+            None => &self.eviction()?.0,
         };
         let reading = self.rate(&sweep.reading(gpu)?)?;
-        // Each byte written goes with one byte read, and the rest are only read.
-        let traffic =
-            work.working_set as f64 + if work.is_in_place { work.written as f64 } else { 0.0 };
-        let paired = (2.0 * work.written as f64 / traffic).min(1.0);
-        let copying = if paired < 0.01 { reading } else { self.rate(&sweep.copying(gpu)?)? };
-        let bandwidth = (paired / copying + (1.0 - paired) / reading).recip();
+        let traffic = bandwidth(work, reading, || self.rate(&sweep.copying(gpu)?))?;
         // The built-in kernels compute in f32 whatever the tensors' type.
         let arithmetic = self.rate(&Probe::arithmetic(gpu, DType::F32)?)?;
-        Ok(Ceiling::new(arithmetic, bandwidth, if fits { "warm memory" } else { "DRAM" }))
+        Ok(Ceiling::new(arithmetic, traffic, level))
     }
 }
 

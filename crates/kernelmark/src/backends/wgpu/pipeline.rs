@@ -3,11 +3,10 @@
 use std::num::NonZeroU64;
 
 use kernelmark_core::graph::Slot;
-use kernelmark_core::units::bytes;
 use kernelmark_core::{Error, Result};
 
 use super::gpu::{Dispatch, Gpu};
-use super::shader::Shader;
+use crate::backends::wgsl::shader::Shader;
 
 /// A binding runs on this far into the guard after its tensor, where an overrun can be seen. At
 /// the binding's end, wgpu or the driver would hide it.
@@ -27,11 +26,7 @@ pub(super) fn ensure_within_limits(gpu: &Gpu, shader: &Shader) -> Result<[u32; 2
     let beyond = |needs: String, most: String| {
         Error::unsupported(format!("{name} needs {needs}, and this device allows {most}"))
     };
-    let largest = shader.operands.iter().map(|operand| operand.1.bytes()).max().unwrap_or(0);
-    if largest > gpu.binding_bytes() {
-        let needs = format!("a binding of {}", bytes(largest as f64));
-        return Err(beyond(needs, bytes(gpu.binding_bytes() as f64)).with_help("use smaller sizes"));
-    }
+    shader.ensure_binds_within(gpu.binding_bytes())?;
     let most_threads =
         limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
     for (needed, most, what) in [

@@ -12,8 +12,8 @@ use wgpu::{BufferUsages, CommandEncoder};
 use super::gpu::{Dispatch, Gpu};
 use super::pipeline::Pipeline;
 use super::probes::Probe;
-use super::shader::Shader;
 use super::ticks::{Reading, Ticks};
+use crate::backends::wgsl::shader::Shader;
 
 /// A pair of timestamp queries.
 struct Queries {

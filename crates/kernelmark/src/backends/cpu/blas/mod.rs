@@ -9,7 +9,8 @@ use kernelmark_core::{Error, Problem, Result};
 
 use self::library::{Library, Vendor};
 use super::buffer::Frame;
-use super::program::{Executor, Program, graph_of, products, unsupported};
+use super::program::{Executor, Program, products, unsupported};
+use crate::backends::graph_of;
 use crate::platform::Bystanders;
 
 pub(super) fn survey() -> Vec<(&'static str, Result<String>)> {

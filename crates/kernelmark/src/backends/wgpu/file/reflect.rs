@@ -8,7 +8,8 @@ use wgpu::naga::{
     self, AddressSpace, ArraySize, Handle, ScalarKind, StorageAccess, Type, TypeInner,
 };
 
-use crate::files::{Argument, Recipe, Scalar, Step, excerpt};
+use crate::backends::packing::{Field, pack};
+use crate::files::{Argument, Recipe, Step, excerpt};
 
 /// No list of scalars is near this long, and an array in a uniform may be.
 const MOST_FIELDS: usize = 4096;
@@ -29,13 +30,6 @@ pub enum Resource {
     Tensor(usize),
     /// Laid out as the shader's own structure is.
     Scalars(Vec<u8>),
-}
-
-/// One scalar within a variable.
-struct Field {
-    name: String,
-    offset: usize,
-    scalar: naga::Scalar,
 }
 
 fn spell(scalar: naga::Scalar) -> String {
@@ -135,18 +129,15 @@ impl Shader {
                 return Err("which is a uniform".to_owned());
             }
             Argument::Tensor(index) => {
-                let (dtype, element) =
-                    (recipe.tensors[*index].dtype, fields.first().map(|field| field.scalar));
-                // Words may hold any type: packed, or as bits for an atomic.
-                let fits = |element: &naga::Scalar| match (element.kind, element.width) {
-                    (ScalarKind::Float, width) => {
-                        dtype == if width == 2 { DType::F16 } else { DType::F32 } && width <= 4
-                    }
-                    _ => true,
+                let own = match recipe.tensors[*index].dtype {
+                    DType::F32 => 4,
+                    DType::F16 => 2,
+                    _ => 0,
                 };
-                let unfit = element.filter(|element| !fits(element));
-                return unfit.map_or(Ok(Resource::Tensor(*index)), |element| {
-                    Err(format!("which holds {}", spell(element)))
+                // Words may hold any type: packed, or as bits for an atomic.
+                let unfit = fields.first().filter(|field| field.is_real && field.width != own);
+                return unfit.map_or(Ok(Resource::Tensor(*index)), |field| {
+                    Err(format!("which holds {}", field.spelling))
                 });
             }
             _ if self.module.types[global.ty].inner.is_dynamically_sized(&self.module.types) => {
@@ -162,7 +153,9 @@ impl Shader {
         let field = |scalar: naga::Scalar, index: usize| Field {
             name: name.to_owned(),
             offset: offset + index * scalar.width as usize,
-            scalar,
+            spelling: spell(scalar),
+            is_real: scalar.kind == ScalarKind::Float,
+            width: scalar.width.into(),
         };
         match &self.module.types[ty].inner {
             _ if fields.len() >= MOST_FIELDS => {}
@@ -187,34 +180,4 @@ impl Shader {
             _ => {}
         }
     }
-}
-
-/// Fields that are named as padding may be left out.
-fn pack(scalars: &[Scalar], fields: &[Field], size: usize) -> Result<Vec<u8>, String> {
-    let is_padding = |field: &&Field| {
-        field.name.starts_with('_')
-            || ["pad", "padding", "unused"].contains(&field.name.trim_end_matches(char::is_numeric))
-    };
-    let fields: Vec<&Field> =
-        fields.iter().filter(|field| scalars.len() == fields.len() || !is_padding(field)).collect();
-    if fields.len() != scalars.len() {
-        return Err(format!(
-            "which holds {}",
-            kernelmark_core::units::count(fields.len(), "scalar")
-        ));
-    }
-    let mut contents = vec![0; size.next_multiple_of(16)];
-    for (given, Field { name, offset, scalar }) in scalars.iter().zip(fields) {
-        let width = scalar.width as usize;
-        if (given.kind.is_real(), given.kind.size()) != (scalar.kind == ScalarKind::Float, width) {
-            return Err(format!(
-                "where `{name}` is {} and is given the {} `{}`",
-                spell(*scalar),
-                given.kind.name(),
-                given.text
-            ));
-        }
-        contents[*offset..][..width].copy_from_slice(&given.bits.to_le_bytes()[..width]);
-    }
-    Ok(contents)
 }

@@ -4,7 +4,7 @@ use kernelmark_core::graph::AttentionDims;
 
 use super::matmul::{Epilogue, Product};
 use super::{Lowering, Style};
-use crate::backends::wgpu::shader::{Place, Shader, wgsl};
+use crate::backends::wgsl::shader::{Place, Shader, wgsl};
 
 /// Two tiles of 16 lines and the weights of 64 queries, each line 17 vectors.
 const PREFILL_BYTES: usize = (2 * 16 + 64) * 17 * 16;

@@ -1,7 +1,7 @@
 //! Softmax and the norms.
 
 use super::{Lowering, Style};
-use crate::backends::wgpu::shader::{Place, Shader, wgsl};
+use crate::backends::wgsl::shader::{Place, Shader, wgsl};
 
 /// The vectors of a row that one thread keeps: 64 registers, which leaves room for other workgroups.
 const MOST_HELD: usize = 16;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use kernelmark_core::DType;
 use kernelmark_core::graph::Slot;
+use kernelmark_core::units::bytes;
+use kernelmark_core::{DType, Error, Result};
 
 use super::access::{Access, absent};
 
@@ -12,7 +13,7 @@ macro_rules! wgsl {
     ($name:literal) => {
         include_str!(concat!(
             env!("CARGO_MANIFEST_DIR"),
-            "/src/backends/wgpu/shaders/",
+            "/src/backends/wgsl/shaders/",
             $name,
             ".wgsl"
         ))
@@ -21,11 +22,11 @@ macro_rules! wgsl {
 pub(super) use wgsl;
 
 /// A binding may start at any multiple of this many elements: 256 bytes of the narrowest type.
-pub(super) const WINDOW_STEP: usize = 128;
+pub const WINDOW_STEP: usize = 128;
 
 /// A run of one slot's elements.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub struct Place {
     pub slot: Slot,
     pub dtype: DType,
     pub start: usize,
@@ -44,7 +45,7 @@ impl Place {
 }
 
 #[must_use]
-pub(super) struct Shader {
+pub struct Shader {
     pub name: &'static str,
     pub threads: usize,
     pub groups: usize,
@@ -131,6 +132,17 @@ impl Shader {
         let declaration = access.declare(self.operands.len());
         self.operands.push((access, place));
         self.with(&declaration).using_f16(place.dtype == DType::F16)
+    }
+
+    /// Skips a shader with an operand of more than `most` bytes.
+    pub fn ensure_binds_within(&self, most: usize) -> Result<()> {
+        let largest = self.operands.iter().map(|operand| operand.1.bytes()).max().unwrap_or(0);
+        if largest <= most {
+            return Ok(());
+        }
+        let (name, [needed, most]) = (self.name, [largest, most].map(|size| bytes(size as f64)));
+        let message = format!("{name} needs a binding of {needed}, and this device allows {most}");
+        Err(Error::unsupported(message).with_help("use smaller sizes"))
     }
 
     /// The whole module, for workgroups that are folded into lines of `width`.

@@ -8,7 +8,7 @@ use kernelmark_core::DType;
 
 /// One tensor of a shader.
 #[derive(Clone, Copy)]
-pub(super) struct Access {
+pub struct Access {
     pub name: &'static str,
     pub dtype: DType,
     /// Every row starts at a multiple of four elements, so one instruction moves four.

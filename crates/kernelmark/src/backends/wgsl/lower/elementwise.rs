@@ -4,7 +4,7 @@ use kernelmark_core::Result;
 use kernelmark_core::graph::{Arithmetic, Broadcast, TransposeDims};
 
 use super::{ACTIVATIONS, Lowering, no_shader};
-use crate::backends::wgpu::shader::{Place, Shader, wgsl};
+use crate::backends::wgsl::shader::{Place, Shader, wgsl};
 
 impl Lowering<'_> {
     /// `out = formula`, in which each input's name stands for four of its elements.

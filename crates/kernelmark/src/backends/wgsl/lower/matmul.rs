@@ -3,7 +3,7 @@
 use kernelmark_core::graph::MatMulDims;
 
 use super::{ACTIVATIONS, Lowering, Style};
-use crate::backends::wgpu::shader::{Place, Shader, WINDOW_STEP, wgsl};
+use crate::backends::wgsl::shader::{Place, Shader, WINDOW_STEP, wgsl};
 
 /// [`MatMulDims`], for products that are in no plan.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! A plan's steps as shaders. Nothing here touches a device.
+//! A plan's steps as shaders.
 
 mod attention;
 mod elementwise;
@@ -7,14 +7,16 @@ mod rows;
 
 use std::ops::Range;
 
+use kernelmark_core::device::KernelChoice;
 use kernelmark_core::graph::{Activation, Graph, Plan, Slot, Step};
 use kernelmark_core::{DType, Error, Result};
 
 use self::matmul::Epilogue;
 use super::shader::{Place, Shader, WINDOW_STEP, wgsl};
+use crate::backends::validate_kernel;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
+pub enum Style {
     /// Tiled and fused.
     Tuned,
     /// Tiled, with every intermediate value written to memory.
@@ -23,16 +25,35 @@ pub(super) enum Style {
     Naive,
 }
 
+impl Style {
+    /// The style of a built-in kernel, if `backend` can run it with shaders.
+    pub fn of(choice: &KernelChoice, backend: &str) -> Result<Self> {
+        validate_kernel(choice)?;
+        let style = match choice.name.as_str() {
+            "tuned" => Self::Tuned,
+            "unfused" => Self::Unfused,
+            "naive" => Self::Naive,
+            name => return Err(Error::unsupported(format!("{name} does not run on {backend}"))),
+        };
+        match choice.setting("isa") {
+            Some(_) => {
+                Err(Error::unsupported(format!("{backend} has no choice of instruction set")))
+            }
+            None => Ok(style),
+        }
+    }
+}
+
 /// What the shaders may count on.
 #[derive(Clone, Copy)]
-pub(super) struct Target {
+pub struct Target {
     pub style: Style,
     pub uses_subgroups: bool,
     pub binding_bytes: usize,
     pub workgroup_bytes: usize,
 }
 
-pub(super) struct Lowering<'a> {
+pub struct Lowering<'a> {
     graph: &'a Graph,
     target: Target,
     /// The type and element count of each [`Slot::Temporary`]: the plan's, then the shaders' own.
@@ -145,5 +166,5 @@ fn finite(number: f32) -> Result<f32> {
 }
 
 fn no_shader(what: impl std::fmt::Debug) -> Error {
-    Error::unsupported(format!("wgpu has no shader for {what:?}"))
+    Error::unsupported(format!("there is no shader for {what:?}"))
 }
