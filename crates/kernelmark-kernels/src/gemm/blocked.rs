@@ -43,8 +43,11 @@ impl<S: Simd> Worker<'_, S> {
     pub(super) unsafe fn multiply(&mut self, problem: &Problem) {
         // SAFETY: the caller's promise.
         unsafe {
-            // An activation runs fastest over long runs, so it waits if C stays in L2 anyway.
-            if problem.epilogue.is_smooth() && problem.c.rows * problem.c.cols <= self.capacity.l2 {
+            // An activation runs fastest over one long run, so it waits if C stays in L2 anyway. Not
+            // so where another thread has the rest of each row: a second pass would make the
+            // prefetchers take that thread's lines from it.
+            let View { rows, cols, row_step, .. } = problem.c;
+            if problem.epilogue.is_smooth() && rows * cols <= self.capacity.l2 && row_step == cols {
                 self.multiply_blocks(&Problem { epilogue: Epilogue::NONE, ..*problem });
                 problem.epilogue.apply(self.s, problem.c);
             } else {

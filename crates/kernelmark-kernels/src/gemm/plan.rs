@@ -135,13 +135,16 @@ pub(super) fn prefers_split_k(problem: &Problem, threads: usize, capacity: Capac
 pub(super) fn grid(threads: usize, [m, n]: [usize; 2], grain: [usize; 2]) -> [usize; 2] {
     // Fetching a row of A or a column of B takes about as long as multiplying it by this many.
     const FETCH: usize = 8;
+    // Where two threads share a row of C, each one's prefetcher runs on into the other's lines.
+    // That costs each row about as much as this many more columns.
+    const SEAM: usize = 8;
     let grains = [m.div_ceil(grain[0]), n.div_ceil(grain[1])];
     (1..=threads.min(grains[0]))
         .map(|down| [down, (threads / down).min(grains[1])])
         .min_by_key(|&[down, across]| {
             let rows = (grains[0].div_ceil(down) * grain[0]).min(m);
             let cols = (grains[1].div_ceil(across) * grain[1]).min(n);
-            rows * cols + FETCH * (rows + cols)
+            rows * (cols + if across > 1 { SEAM } else { 0 }) + FETCH * (rows + cols)
         })
         .unwrap_or([1, 1])
 }
