@@ -170,6 +170,7 @@ impl Problem {
         keys: Vec<(String, serde_json::Value)>,
         tensors: Vec<TensorSpec>,
         flops: u64,
+        bytes: Option<u64>,
     ) -> Result<Self> {
         let spell = |(key, value): &(String, serde_json::Value)| match value.as_str() {
             Some(word) => format!("{key}={word}"),
@@ -182,7 +183,7 @@ impl Problem {
             pattern: pattern.to_owned(),
             params: keys.into_iter().collect(),
             tier: Tier::L1,
-            bytes: least_traffic(&tensors),
+            bytes: bytes.unwrap_or_else(|| least_traffic(&tensors)),
             tensors,
             flops,
             definition: Definition::Unknown,

@@ -76,6 +76,10 @@ pub mod wgpu_31;
 // Shared with the command line, which pins this crate's exact version.
 #[cfg(feature = "files")]
 #[doc(hidden)]
+#[cfg_attr(
+    not(all(feature = "cuda", feature = "wgpu-31")),
+    allow(dead_code, unused_imports, reason = "parts are for one GPU backend alone")
+)]
 pub mod files;
 #[doc(hidden)]
 pub mod harness;

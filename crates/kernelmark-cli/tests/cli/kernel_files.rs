@@ -199,24 +199,30 @@ fn odd_paths_and_encodings_work_and_no_shell_sees_them() {
 
 #[test]
 fn a_build_is_reused_until_an_include_or_a_flag_changes() {
-    let changes = [("= sum;", "= sum * SCALE;"), ("void", "#include \"scale.h\"\nvoid")];
+    // Only the compiler can tell which file this includes.
+    let changes =
+        [("= sum;", "= sum * SCALE;"), ("void", "#define NAME \"a b.h\"\n#include NAME\nvoid")];
     let mut folder = Folder::new()
         .with_sample("k.c", "right/matmul_ijk.c", &changes)
-        .with("scale.h", "#define SCALE 1");
+        .with("a b.h", "#define SCALE 1");
     let check = |folder: &Folder, code: i32, builds: usize| {
-        let output = folder
-            .command(&format!("check k.c {CASE} matmul:size=3"))
-            .env("KERNELMARK_CACHE", folder.path("cache"))
-            .output()
-            .unwrap();
+        let mut command = folder.command(&format!("check k.c {CASE} matmul:size=3"));
         assert_eq!(
-            (output.status.code(), fs::read_dir(folder.path("cache/builds")).unwrap().count()),
-            (Some(code), builds)
+            command.env("KERNELMARK_CACHE", folder.path("cache")).output().unwrap().status.code(),
+            Some(code)
         );
+        let files =
+            fs::read_dir(folder.path("cache/builds")).unwrap().map(|entry| entry.unwrap().path());
+        let libraries =
+            files.filter(|path| path.extension().unwrap() == std::env::consts::DLL_EXTENSION);
+        let inodes: Vec<_> = libraries
+            .map(|path| std::os::unix::fs::MetadataExt::ino(&path.metadata().unwrap()))
+            .collect();
+        assert_eq!(inodes.len(), builds);
+        inodes
     };
-    check(&folder, 0, 1);
-    check(&folder, 0, 1);
-    folder = folder.with("scale.h", "#define SCALE 2");
+    assert_eq!(check(&folder, 0, 1), check(&folder, 0, 1));
+    folder = folder.with("a b.h", "#define SCALE 2");
     check(&folder, 3, 2);
     folder = folder.with_sample(
         "k.c",

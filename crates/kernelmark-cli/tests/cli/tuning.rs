@@ -185,3 +185,19 @@ fn the_library_tunes_through_a_worker() {
     );
     assert_eq!(again.map(|again| (again.kernel, again.status)), Ok((result.kernel, Status::Ok)));
 }
+
+#[test]
+fn winners_of_format_1_are_still_used() {
+    let saved = |name: &str| {
+        fs::read_to_string(format!("{}/tests/fixtures/tuning-1/{name}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    let folder = Folder::new().with("k.c", &saved("k.c"));
+    // As if they had been saved on this processor.
+    let here = folder.record("check k.c saxpy:n=4096").results.remove(0).adapter.unwrap();
+    let folder = folder.with("k.c.tuned.json", &saved("k.c.tuned.json").replace("AMD EPYC", &here));
+    assert_eq!(folder.record("check k.c saxpy:n=4096 --tuned").results[0].kernel, "k.c[STEP=1]");
+    let folder = folder
+        .with("newer.json", &saved("k.c.tuned.json").replace("\"format\": 1", "\"format\": 99"));
+    folder.assert_exits("check k.c saxpy:n=4096 --winners newer.json", 2, "it has format 99");
+}

@@ -39,8 +39,8 @@ pub struct Trial {
     pub is_default: bool,
     /// How far it got.
     pub stage: Stage,
-    /// Its speed over that of the first configuration that was right, from pairs with the leaders.
-    /// Configurations rank by this, since their medians were taken at different moments.
+    /// Its speed relative to the others of its search, from pairs with the leaders. Configurations
+    /// rank by this, since their medians were taken at different moments.
     #[serde(default)]
     pub speedup: Option<f64>,
 }

@@ -48,6 +48,16 @@ fn has_lost(ratios: &[f64]) -> bool {
     })
 }
 
+/// A challenger that seems ahead gets longer while its pairs disagree, since all that follow will
+/// be ranked through it.
+fn wants_more(ratios: &[f64], elapsed: Duration) -> bool {
+    let behind = ratios.iter().filter(|ratio| **ratio < 1.0).count();
+    let is_doubtful_lead = behind > 0 && 2 * behind <= ratios.len();
+    let (fewest, budget) =
+        if is_doubtful_lead { (2 * FEWEST_PAIRS, 3 * BUDGET) } else { (FEWEST_PAIRS, BUDGET) };
+    ratios.len() < if elapsed < budget { MOST_PAIRS } else { fewest }
+}
+
 fn take_pairs(
     sides: &mut [Sampler; 2],
     ratios: &mut Vec<f64>,
@@ -60,10 +70,8 @@ fn take_pairs(
         side.attempt(|arm| arm.rest())?;
     }
     let wall = sides[0].wall;
-    let deadline = wall() + BUDGET;
-    while !has_lost(ratios)
-        && ratios.len() < if wall() < deadline { MOST_PAIRS } else { FEWEST_PAIRS }
-    {
+    let start = wall();
+    while !has_lost(ratios) && wants_more(ratios, wall() - start) {
         let (first, mut times) = (usize::from(coin.coin()), [None; 2]);
         for side in [first, 1 - first] {
             times[side] = sides[side].take(true)?;

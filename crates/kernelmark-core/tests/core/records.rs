@@ -26,11 +26,14 @@ fn format_1_opens_whole() {
             _ => whole == part,
         }
     }
+    for saved in [FORMAT_1, include_str!("../fixtures/format-1.tuning.json")] {
+        let again = Record::parse(saved.as_bytes()).unwrap().to_json();
+        assert!(contains(
+            &serde_json::from_str(&again).unwrap(),
+            &serde_json::from_str(saved).unwrap()
+        ));
+    }
     let record = fixture();
-    assert!(contains(
-        &serde_json::from_str(&record.to_json()).unwrap(),
-        &serde_json::from_str(FORMAT_1).unwrap()
-    ));
     assert_eq!(record.comparisons[0].finding.verdict, Verdict::Faster);
     assert_eq!(record.result(&record.comparisons[0].b).unwrap().kernel, "tuned");
     let journal = Record::parse(FORMAT_1_JOURNAL.as_bytes()).unwrap();

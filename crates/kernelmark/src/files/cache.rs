@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use kernelmark_core::random::fingerprint;
 use kernelmark_core::{Error, Result};
 
-/// Past this many, the half that was used longest ago goes.
+/// Past this many files, the half that was used longest ago goes.
 const MOST_BUILDS: usize = 4096;
 
 pub struct Cache {
@@ -38,7 +38,7 @@ fn usual_folder() -> Option<PathBuf> {
     .ok()
 }
 
-pub fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
+fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
     Error::failed(format!("cannot write {}: {error}", path.display()))
         .with_help("set KERNELMARK_CACHE to a folder with room in it")
 }
@@ -61,26 +61,24 @@ impl Cache {
         Draft(self.folder.join(format!("{}.draft", unique())))
     }
 
-    /// The build of these ingredients. If it is new, `build` writes it to the path that it is given.
-    pub fn get(
-        &self,
-        ingredients: &[&[u8]],
-        extension: &str,
-        build: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<PathBuf> {
+    fn path(&self, ingredients: &[&[u8]], extension: &str) -> PathBuf {
         let hashes: Vec<u8> =
             ingredients.iter().flat_map(|part| fingerprint(part).to_le_bytes()).collect();
-        let path = self.folder.join(format!("{:016x}.{extension}", fingerprint(&hashes)));
-        if let Ok(found) = File::open(&path) {
-            _ = found.set_modified(SystemTime::now());
-            return Ok(path);
-        }
+        self.folder.join(format!("{:016x}.{extension}", fingerprint(&hashes)))
+    }
+
+    /// What was made of these ingredients, if it is still kept.
+    pub fn find(&self, ingredients: &[&[u8]], extension: &str) -> Option<PathBuf> {
+        let path = self.path(ingredients, extension);
+        _ = File::open(&path).ok()?.set_modified(SystemTime::now());
+        Some(path)
+    }
+
+    /// Gives a finished draft its name. Another process may be looking, and never finds half a file.
+    pub fn keep(&self, draft: &Draft, ingredients: &[&[u8]], extension: &str) -> Result<PathBuf> {
         self.prune();
-        // Another process may be making the same, so only a whole file gets the name.
-        let draft = self.draft();
-        build(&draft.0)?;
-        fs::rename(&draft.0, &path).map_err(|error| cannot_write(&path, &error))?;
-        Ok(path)
+        let path = self.path(ingredients, extension);
+        fs::rename(&draft.0, &path).map_err(|error| cannot_write(&path, &error)).map(|()| path)
     }
 
     fn prune(&self) {
@@ -98,6 +96,12 @@ impl Drop for Cache {
         if self.is_temporary {
             _ = fs::remove_dir_all(&self.folder);
         }
+    }
+}
+
+impl Draft {
+    pub fn write(&self, contents: &[u8]) -> Result<()> {
+        fs::write(&self.0, contents).map_err(|error| cannot_write(&self.0, &error))
     }
 }
 

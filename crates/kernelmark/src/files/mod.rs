@@ -19,7 +19,7 @@ mod tensors;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use cache::{Cache, cannot_write};
+pub(crate) use cache::Cache;
 pub use catalog::{Files, problems};
 pub(crate) use expression::Value;
 pub use kernel::FileKernel;

@@ -100,9 +100,12 @@ impl<'a> Declared<'a> {
             .operands()
             .map(|tensor| spec_of(tensor, &scope))
             .collect::<Result<_>>()?;
-        let flops = self.headers.iter().find_map(|header| header.flops.as_ref());
-        let flops = flops.map_or(Ok(0.0), |flops| flops.real(&scope))?;
-        Problem::declared(&self.defining.pattern, params, tensors, flops as u64)
+        let cost = |of: fn(&Header) -> &Option<Expression>| {
+            let expression = self.headers.iter().find_map(|header| of(header).as_ref());
+            expression.map(|expression| expression.real(&scope).map(|cost| cost as u64)).transpose()
+        };
+        let (flops, bytes) = (cost(|header| &header.flops)?, cost(|header| &header.bytes)?);
+        Problem::declared(&self.defining.pattern, params, tensors, flops.unwrap_or(0), bytes)
     }
 
     fn missing(&self, name: &str, user: &Expression, keys: &[(&str, &Expression)]) -> Error {

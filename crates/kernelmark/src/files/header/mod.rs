@@ -32,6 +32,7 @@ pub struct Header {
     pub reference: Option<String>,
     pub expected: Option<String>,
     pub flops: Option<Expression>,
+    pub bytes: Option<Expression>,
     pub defaults: Vec<(String, Value)>,
 }
 
@@ -72,7 +73,8 @@ impl Header {
         let comment =
             |line| Some(str::trim_start(line).strip_prefix("//")?.trim_start_matches('/'));
         let is_start = |text: &str| {
-            text.split('#').next().unwrap_or_default().replace([' ', '\t'], "") == "[kernelmark]"
+            text.split('#').next().unwrap_or_default().replace(char::is_whitespace, "")
+                == "[kernelmark]"
         };
         let lines: Vec<Option<&str>> = source.lines().map(comment).collect();
         let start = lines.iter().position(|line| line.is_some_and(is_start)).ok_or_else(|| {
@@ -104,7 +106,12 @@ impl Header {
             let geometry = launch.grid.iter().chain(&launch.block).chain(&launch.shared_bytes);
             launch.args.iter().flat_map(Parameter::expressions).chain(geometry)
         });
-        shapes.chain(&self.flops).chain(of_launches).chain(&self.require).collect()
+        shapes
+            .chain(&self.flops)
+            .chain(&self.bytes)
+            .chain(of_launches)
+            .chain(&self.require)
+            .collect()
     }
 }
 

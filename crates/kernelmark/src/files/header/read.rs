@@ -15,7 +15,7 @@ use crate::files::recipe::{RESERVED, ScalarType};
 
 const LONGEST: usize = 64 << 10;
 const LAUNCH_KEYS: [&str; 5] = ["entry", "args", "grid", "block", "shared_bytes"];
-const OPERATION_KEYS: [&str; 4] = ["reference", "expected", "flops", "defaults"];
+const OPERATION_KEYS: [&str; 5] = ["reference", "expected", "flops", "bytes", "defaults"];
 const OTHER_KEYS: [&str; 9] =
     ["pattern", "source", "launch", "tune", "require", "out_init", "precision", "flags", "tensors"];
 
@@ -27,6 +27,8 @@ pub(super) fn read(file: &str, text: &str, language: Option<Language>) -> Result
         ))
         .with_help("end it with a line that is not a comment"));
     }
+    // Text that is copied from a web page has these for spaces.
+    let text = &text.replace('\u{a0}', " ");
     let document = Document { file, text };
     let root = DeTable::parse(text).map_err(|error| {
         let help = match language {
@@ -58,7 +60,10 @@ fn header(table: &Table, language: Option<Language>) -> Result<Header> {
     let flags = table.get("flags").map(Item::list).unwrap_or_default();
     let header = Header {
         place: table.itself.place(),
-        pattern: name(pattern, pattern.string()?)?,
+        pattern: name(
+            pattern,
+            find(&pattern.string()?.to_lowercase()).map_or(pattern.string()?, |known| known.name),
+        )?,
         language,
         source: string("source")?,
         launches: launches(table, language)?,
@@ -77,6 +82,7 @@ fn header(table: &Table, language: Option<Language>) -> Result<Header> {
         reference: string("reference")?,
         expected: string("expected")?,
         flops: table.optional("flops", Item::expression)?,
+        bytes: table.optional("bytes", Item::expression)?,
         defaults: entries("defaults")?.into_iter().map(default).collect::<Result<_>>()?,
     };
     if let Some(flags) =

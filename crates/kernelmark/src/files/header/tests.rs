@@ -78,7 +78,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_style_of_the_comments_changes_nothing(marker in "[ \t]{0,2}///? {0,3}", ending in " ?\r?\n") {
+    fn the_style_of_the_comments_changes_nothing(marker in "[ \t]{0,2}///?[ \u{a0}]{0,3}", ending in " ?\r?\n") {
         let styled = source(&LINES).replace("// ", &marker).replace('\n', &ending);
         prop_assert_eq!(format!("{:?}", parse(&styled)), format!("{:?}", parse(&source(&LINES))));
     }

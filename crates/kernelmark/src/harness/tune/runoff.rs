@@ -122,7 +122,9 @@ impl RunOff<'_> {
         if let Some(default) = default
             .filter(|default| *default != champion && self.stands(champion) && !have_met(default))
         {
-            if self.compare(default, champion)?.is_some() {
+            if let Some((speedup, _)) = self.compare(default, champion)? {
+                let base = self.speedup(champion);
+                self.update(default, |trial| trial.speedup = Some(base / speedup));
                 return Some(());
             }
         } else if pairs().any(|pair| pair.contains(&id(champion))) {

@@ -10,7 +10,7 @@ use super::host_code::without_host_functions;
 use super::signature::{self, Assertions};
 use crate::backends::cuda::compiler::{Binary, Compiler, Extras, Source};
 use crate::backends::cuda::vendor::Vendor;
-use crate::files::{Cache, Recipe, cannot_write, excerpt, line_one_of};
+use crate::files::{Cache, Recipe, excerpt, line_one_of};
 
 const PRELUDE: &str = include_str!("prelude.cuh");
 const STAND_IN: &str = include_str!("host_headers.cuh");
@@ -127,12 +127,13 @@ pub fn cached(compiler: &Compiler, vendor: Vendor, card: &str, recipe: &Recipe) 
         texts.map(String::as_str).chain([card, STAND_IN]).map(str::as_bytes).collect();
     let cache = Cache::open()?;
     // A line for each symbol, and then the image.
-    let path = cache.get(&ingredients, "gpu", |path| {
-        let Binary { image, symbols, .. } = job.run(compiler)?;
+    let build = || {
+        let (Binary { image, symbols, .. }, draft) = (job.run(compiler)?, cache.draft());
         let lines = symbols.iter().flat_map(|symbol| [symbol.as_bytes(), b"\n"]);
-        fs::write(path, lines.chain([&image[..]]).collect::<Vec<_>>().concat())
-            .map_err(|error| cannot_write(path, &error))
-    })?;
+        draft.write(&lines.chain([&image[..]]).collect::<Vec<_>>().concat())?;
+        cache.keep(&draft, &ingredients, "gpu")
+    };
+    let path = cache.find(&ingredients, "gpu").map_or_else(build, Ok)?;
     let bytes = fs::read(&path).unwrap_or_default();
     let mut parts = bytes.splitn(recipe.steps.len() + 1, |byte| *byte == b'\n');
     let symbols = parts
