@@ -25,6 +25,8 @@ use super::{Contender, DeviceChoice, Exit, Job, Mode, Program, Request, Settings
 
 /// The most for one pair of styles. They are often too alike for a verdict, and there are many.
 const PAIR_BUDGET: Duration = Duration::from_secs(1);
+/// The fewest that give an interval. Each sample first uploads `out` again, which is 64 MiB.
+const SAXPY_PAIRS: usize = 8;
 
 /// Runs each probe on each device.
 pub fn run(
@@ -97,6 +99,9 @@ pub fn task(settings: &Settings, probe: Probe, device: &DeviceChoice, kernels: &
     (task.options.cache, task.options.timing) = (Some(Cache::Warm), Some(Timing::Dispatch));
     if !settings.was_given("time") && !settings.was_given("runs") {
         task.comparing.time = PAIR_BUDGET;
+        if matches!(probe, Probe::Saxpy(_)) && !settings.was_given("width") {
+            task.comparing.pairs = Some(SAXPY_PAIRS);
+        }
     }
     task
 }
