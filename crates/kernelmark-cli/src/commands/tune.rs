@@ -95,6 +95,7 @@ pub fn tune(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
         args::path(matches, "winners").unwrap_or_else(|| Winners::usual_path(file, "tuned.json"));
     Winners::load(&winners)?;
     let path = log_path(file, settings);
+    crate::files::ensure_distinct([], [&winners, &path].into_iter().chain(&settings.markdown))?;
     let mut log = Log::open(
         Some(&path),
         matches.get_flag("resume-log"),

@@ -123,3 +123,89 @@ fn a_broken_reference_or_case_is_named() {
     );
     assert_eq!(folder(&[]).stdout("list k.c quantise:vocab={5,6},n=2..8x2").lines().count(), 6);
 }
+
+/// `plain.c` and `k.c`, each a function of `x`, `y`, `z` and `n` with its own body.
+fn pair(tensors: [&str; 3], more: &str, plain: &str, other: &str) -> Folder {
+    let file = |reference: &str, body: &str| {
+        let [x, y, z] = tensors;
+        let header = format!(
+            "[kernelmark]\npattern = 'op'\nentry = 'op'\nargs = ['x', 'y', 'z', 'n']\n{reference}\n{more}\ntensors.x = {{ shape = ['n'], {x} }}\ntensors.y = {{ {y} }}\ntensors.z = {{ {z} }}"
+        );
+        let start = "\n\n#include <math.h>\n#include <string.h>\n#define EACH for (int i = 0; i < n; i++)\n";
+        format!(
+            "// {}{start}void op(float *x, float *y, float *z, int n) {{ {body} }}\n",
+            header.replace('\n', "\n// ")
+        )
+    };
+    Folder::new()
+        .with("plain.c", &file("", plain))
+        .with("k.c", &file("reference = 'plain.c'", other))
+}
+
+const ELEMENTWISE: [&str; 3] = ["role = 'in'", "shape = ['n'], role = 'out'", "shape = [1]"];
+
+#[test]
+fn neither_nan_nor_a_mask_nor_a_noisy_reference_blinds_the_check() {
+    pair(ELEMENTWISE, "", "EACH y[i] = logf(x[i]);", "EACH y[i] = 42;").assert_exits(
+        "check k.c op:n=999",
+        4,
+        "give the inputs a `range`",
+    );
+    let masked = |value: &str| format!("EACH y[i] = i % 9 ? -1e9f : {value};");
+    pair(ELEMENTWISE, "", &masked("x[i]"), &masked("0")).assert_exits(
+        "check k.c op:n=999",
+        3,
+        "are wrong",
+    );
+    let sum = |kind: &str, step: u32| {
+        format!(
+            "{kind} sum = 0; for (int i = 0; i < n; i += {step}) sum += x[i]; *y = sum * {step};"
+        )
+    };
+    let tensors = ["role = 'in'", "shape = [1], role = 'out'", "shape = [1]"];
+    pair(tensors, "flops = 'n'", &sum("float", 1), &sum("double", 1)).assert_exits(
+        "check k.c op:n=4000000",
+        0,
+        "1 ok",
+    );
+    pair(tensors, "flops = 'n'", &sum("float", 1), &sum("float", 8)).assert_exits(
+        "check k.c op:n=4000000",
+        3,
+        "are wrong",
+    );
+}
+
+#[test]
+fn a_small_loss_of_precision_is_told_the_least_that_would_pass() {
+    let (plain, rough) = ("EACH y[i] = x[i];", "EACH y[i] = x[i] * 1.00003f;");
+    pair(ELEMENTWISE, "", plain, rough).assert_exits("check k.c op:n=999", 3, "`precision = 1e-5`");
+    pair(ELEMENTWISE, "precision = 1e-5", plain, rough).assert_exits(
+        "check k.c op:n=999",
+        0,
+        "1 ok",
+    );
+}
+
+#[test]
+fn no_output_and_no_in_place_tensor_escapes_the_audit() {
+    const WORK: &str = "EACH for (int turn = 0; turn < 50; turn++) x[i] = cosf(x[i]);";
+    const RUN: &str = "run k.c op:n=999 --warmup 1ms --time 5ms";
+    let in_place =
+        ["role = 'inout'", "shape = [1], role = 'scratch'", "shape = [2], role = 'scratch'"];
+    let remembers = format!(
+        "static float was[999], is[999]; if (memcmp(was, x, 4 * n)) {{ memcpy(was, x, 4 * n); {WORK} memcpy(is, x, 4 * n); }} memcpy(x, is, 4 * n);"
+    );
+    pair(in_place, "", WORK, &remembers).assert_exits(RUN, 3, "but a repeat only");
+    let adds = "EACH for (int turn = 0; turn < 50; turn++) y[i] += cosf(x[i] + turn);";
+    let folder =
+        pair(ELEMENTWISE, "out_init = 'zero'", adds, &format!("if (y[0] != 0) return; {adds}"));
+    let result = &folder.record(RUN).results[0];
+    assert!(
+        result.calls_per_sample == Some(1)
+            && result.warnings[0].contains("quicker on its own output"),
+        "{result:?}"
+    );
+    let two = ["role = 'in'", "shape = ['n'], role = 'out'", "shape = ['n'], role = 'out'"];
+    let lazy = "static float last; EACH y[i] = x[i]; if (isnan(*z) || *x != last) EACH z[i] = -x[i]; last = *x;";
+    pair(two, "", "EACH y[i] = x[i], z[i] = -x[i];", lazy).assert_exits(RUN, 3, "leaves `z` stale");
+}

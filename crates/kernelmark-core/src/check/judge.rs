@@ -169,10 +169,13 @@ impl<'a> Judge<'a> {
         are_wrong: &str,
         check: &mut Check,
     ) -> Result<(), Error> {
+        /// See [`Answer::Whole`].
+        const NEAR: u64 = 8;
         let values = self.out.integers().unwrap_or_default();
         let (mut bad, mut first) = (Cluster::new(self.cols), None);
         for (index, (got, [least, most])) in values.iter().zip(spans).enumerate() {
-            if !(least..=most).contains(got) {
+            let is_between = most.abs_diff(least) <= NEAR && (least..=most).contains(got);
+            if !(is_between || [least, most].contains(got)) {
                 bad.add(index);
                 first.get_or_insert((self.place(index), got, least));
                 check.note(got.abs_diff(least) as f64, f64::INFINITY);
@@ -185,7 +188,7 @@ impl<'a> Judge<'a> {
             format!(
                 "{count} of {total} {outputs} {are_wrong}{cluster}; the first, {name}{place:?}, is {got} and should be {right}"
             ),
-            "check the indexing, the loop bounds and the rounding",
+            "check the indexing and the rounding; a kernel that adds into its outputs must declare its `out_init`",
         ))
     }
 

@@ -95,20 +95,27 @@ impl Workspace {
         let (mut check, Err(mut error)) = judged else {
             return self.against_given(tensors, standard, judged.0);
         };
-        let is_plain_f32 = standard.precision.is_none() && self.problem.dtype() == DType::F32;
-        for lower in [Precision::F16, Precision::Bf16].into_iter().filter(|_| is_plain_f32) {
-            if self
-                .against_answers(tensors, Standard { precision: Some(lower), ..standard })?
-                .1
-                .is_ok()
-            {
-                let help =
-                    format!("if that is meant, declare it, as with `precision = \"{lower}\"`");
-                error = error
-                    .at(format!("precision is lost, as if by rounding to {lower}"))
-                    .with_help(help);
-                break;
-            }
+        if let Some(lower) = self.passing_precision(tensors, standard)? {
+            let (loss, value) = match lower {
+                Precision::Relative(_) => {
+                    (format!("by about {lower} of each value"), lower.to_string())
+                }
+                _ => (format!("as if by rounding to {lower}"), format!("\"{lower}\"")),
+            };
+            let help = format!(
+                "look for a narrow type, an approximation or a dropped term; if it is meant, declare it, as with `precision = {value}`"
+            );
+            error = error.at(format!("precision is lost, {loss}")).with_help(help);
+        }
+        if self.problem.flops == 0
+            && check.worst_over_tolerance < 1000.0
+            && !tensors.iter().any(|out| out.dtype().is_integer())
+        {
+            let help = format!(
+                "{}. If it sums many terms, give its `flops`, which widen the tolerance",
+                error.help().unwrap_or_default()
+            );
+            error = error.with_help(help);
         }
         if let Definition::Kernel { peer: Some(peer), .. } = &self.problem.definition {
             check.kind = CheckKind::Peer;
@@ -120,6 +127,38 @@ impl Workspace {
                 .with_help("name a plain kernel as the `reference` in the header");
         }
         Ok((check, Err(error)))
+    }
+
+    /// The finest declared precision under which these outputs would pass. Few outputs cannot tell
+    /// rounding from a mistake.
+    fn passing_precision(
+        &mut self,
+        tensors: &[Tensor],
+        standard: Standard,
+    ) -> Result<Option<Precision>> {
+        const FEWEST: usize = 64;
+        let is_telling = standard.precision.is_none()
+            && tensors.iter().all(|out| out.dtype() == DType::F32 && out.values().len() >= FEWEST)
+            && self
+                .problem
+                .tensors
+                .iter()
+                .all(|spec| spec.dtype == DType::F32 || spec.dtype.is_integer());
+        let mut finest = None;
+        for lower in
+            [Precision::Bf16, Precision::F16, Precision::Relative(1e-4), Precision::Relative(1e-5)]
+        {
+            if !is_telling
+                || self
+                    .against_answers(tensors, Standard { precision: Some(lower), ..standard })?
+                    .1
+                    .is_err()
+            {
+                break;
+            }
+            finest = Some(lower);
+        }
+        Ok(finest)
     }
 
     fn against_answers(
@@ -184,6 +223,11 @@ impl Workspace {
             &mut random,
         )?
         .into();
+        // A graph is undefined only where the user's own inputs make it so.
+        let mut outputs =
+            self.outputs().zip(answers.iter()).filter(|_| self.problem.graph().is_none());
+        outputs.try_for_each(|(output, answer)| answer.ensure_defined(&output.spec.name))?;
+        drop(outputs);
         self.answers.known.push((self.probe, standard, Rc::clone(&answers)));
         Ok(answers)
     }

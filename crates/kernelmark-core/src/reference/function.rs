@@ -44,26 +44,42 @@ pub(super) fn evaluate(
             *movement = movement.max((nudged - value).abs());
         }
     }
-    estimates(problem, values, movements, rounding)
+    estimates(problem, values, &movements, &[], rounding)
 }
 
-/// The units of error of `values`, which a nudge of the inputs moves by `movements`.
+/// The units of error of `values`, which a nudge of the inputs moves by `movements`. A reference that
+/// is not exact also has `noise` of its own.
 pub(super) fn estimates(
     problem: &Problem,
     values: Vec<f64>,
-    movements: Vec<f64>,
+    movements: &[f64],
+    noise: &[f64],
     rounding: Rounding,
 ) -> Estimates {
-    /// Past this a value is a mask's stand-in for infinity, and says nothing of the others' size.
-    const SENTINEL: f64 = 1e20;
     // A formula may cancel inside, as 1 + tanh does, which no nudge of its inputs shows.
-    let finite = values.iter().filter(|value| value.abs() < SENTINEL);
-    let typical = U * (finite.map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt();
+    let typical = U * typical_size(&values);
     let terms = (problem.flops as f64 / values.len() as f64 / 2.0).max(1.0);
     let mut estimates = Estimates::new(values.len());
     for (index, (value, movement)) in values.into_iter().zip(movements).enumerate() {
         let unit = (terms.sqrt() + 2.0 * rounding.read / U) * (movement + typical);
+        let unit = unit + noise.get(index).unwrap_or(&0.0);
         estimates.set(index, rounding.store(Estimate { value, unit }));
     }
     estimates
+}
+
+/// The root mean square, unless a mask's -1e9 or an outlier makes that far larger than the rest.
+fn typical_size(values: &[f64]) -> f64 {
+    const SAMPLE: usize = 4099;
+    const FAR: f64 = 100.0;
+    let finite = values.iter().filter(|value| value.is_finite());
+    let mean_square = finite.clone().map(|value| value * value).sum::<f64>() / values.len() as f64;
+    let sample = finite.step_by((values.len() / SAMPLE) | 1).map(|value| value.abs());
+    let mut sizes: Vec<f64> = sample.filter(|size| *size > 0.0).collect();
+    sizes.sort_by(f64::total_cmp);
+    sizes.dedup();
+    sizes
+        .get(sizes.len() / 4)
+        .map_or(f64::INFINITY, |quartile| FAR * quartile)
+        .min(mean_square.sqrt())
 }

@@ -18,7 +18,7 @@ use crate::graph::{Graph, Op};
 use crate::problem::Definition;
 use crate::random::Random;
 use crate::record::CheckKind;
-use crate::{DType, Precision, Problem, Result, Role, Tensor};
+use crate::{DType, Error, Precision, Problem, Result, Role, Tensor};
 
 pub(crate) use partial::Checksum;
 
@@ -118,11 +118,25 @@ pub(crate) struct Expected {
 /// What one output should be.
 pub(crate) enum Answer {
     Near(Expected),
-    /// For each element of an integer type, the least and the greatest value that is right.
+    /// For each element of an integer type, the least and the greatest value that is right. Those
+    /// between them are right only if there are few, as for a count and not for an index.
     Whole(Vec<[i64; 2]>),
 }
 
 impl Answer {
+    /// Refuses a reference that is undefined so often that it would pass anything.
+    pub fn ensure_defined(&self, name: &str) -> Result<()> {
+        let Self::Near(Expected { estimates: Estimates { values, .. }, .. }) = self else {
+            return Ok(());
+        };
+        let (undefined, total) =
+            (values.iter().filter(|value| value.is_nan()).count(), values.len());
+        (4 * undefined <= total).then_some(()).ok_or_else(|| {
+            Error::failed(format!("the right answer is NaN in {undefined} of the {total} elements of `{name}`, so nothing can be checked against it"))
+                .with_help("give the inputs a `range` on which the operation is defined")
+        })
+    }
+
     pub fn kind(&self) -> CheckKind {
         match self {
             Self::Near(expected) => expected.kind,

@@ -2,7 +2,7 @@
 
 use super::KernelArm;
 use crate::arm::Arm;
-use crate::device::{Binding, Cache, Ceiling, Workload};
+use crate::device::{Binding, Cache, Ceiling, OutInit, Workload};
 use crate::measurement::median;
 use crate::units::time;
 use crate::{Error, ErrorKind, Result, Role, Tensor};
@@ -96,25 +96,23 @@ impl KernelArm<'_> {
     /// One call on contents never seen before, and one on the same again with its result in place.
     /// Every byte is written before both, so that they find the caches alike.
     fn fresh_and_repeat(&mut self, shift: usize) -> Result<Option<(f64, f64)>> {
+        self.workspace.borrow().upload(Role::is_written)?;
         if !self.write_shifted(shift)? {
             return Ok(None);
         }
         self.resume();
-        self.workspace.borrow().upload(Role::is_written)?;
         self.evict_if_cold()?;
         let fresh = self.time(0, 1, false)?;
         let results = self.workspace.borrow().read_outputs(0)?;
-        self.write_shifted(shift)?;
         let workspace = self.workspace.borrow();
-        if self.accumulates() {
-            workspace.upload(Role::is_written)?;
-        } else {
-            workspace
-                .outputs()
-                .zip(&results)
-                .try_for_each(|(output, result)| output.write(result))?;
+        workspace.upload(Role::is_written)?;
+        for (output, result) in workspace.outputs().zip(&results) {
+            if output.spec.role == Role::Output && self.out_init != OutInit::Zero {
+                output.write(result)?;
+            }
         }
         drop(workspace);
+        self.write_shifted(shift)?;
         self.evict_if_cold()?;
         Ok(fresh.zip(self.time(0, 1, false)?))
     }
@@ -128,7 +126,7 @@ impl KernelArm<'_> {
         let is_free = |index: usize, tensor: &Tensor| {
             let is_whole = || tensor.values().iter().all(|value| value.fract() == 0.0);
             let is_bound = problem.graph().is_none() && problem.given.contains_key(&index);
-            problem.tensors[index].role == Role::Input && !(is_bound && is_whole())
+            problem.tensors[index].role != Role::Parameter && !(is_bound && is_whole())
         };
         let mut any = false;
         for (index, tensor) in

@@ -125,40 +125,52 @@ impl KernelArm<'_> {
     }
 
     /// Catches a kernel that works when called now and then, as checks do, and rests when called
-    /// in a tight loop: one element is spoilt between two such calls, and must come back.
+    /// in a tight loop: an element of each output is spoilt between two such calls, and must come back.
     pub(super) fn ensure_works_in_a_loop(&mut self, median_ns: f64) -> Result<()> {
         /// A call that skips its work is quicker than this, and slower ones are spared three more.
         const SLOW_NS: f64 = 2e7;
-        let workspace = self.workspace.borrow();
-        let problem = &workspace.problem;
-        let is_overwritten = |index: &usize| problem.tensors[*index].role == Role::Output;
-        let output = problem.outputs().find(is_overwritten).filter(|_| median_ns < SLOW_NS);
-        let Some(output) = output.filter(|_| self.out_init != OutInit::Zero) else { return Ok(()) };
-        let (spec, Binding { buffer, offset, .. }) =
-            (&problem.tensors[output], &self.bindings[0][output]);
-        let size = spec.dtype.size();
-        let at = offset + size * Random::new(median_ns.to_bits(), &[]).below(spec.elements());
-        let (mut right, mut found) = (vec![0; size], vec![0; size]);
+        let problem = &self.workspace.borrow().problem;
+        let is_overwritten = |index: &usize| {
+            problem.tensors[*index].role == Role::Output && self.out_init != OutInit::Zero
+        };
+        let mut random = Random::new(median_ns.to_bits(), &[]);
+        let place = |output: usize| {
+            let (spec, Binding { buffer, offset, .. }) =
+                (&problem.tensors[output], &self.bindings[0][output]);
+            (
+                spec,
+                buffer,
+                offset + spec.dtype.size() * random.below(spec.elements()),
+                vec![0; spec.dtype.size()],
+            )
+        };
+        let mut places: Vec<_> = problem.outputs().filter(is_overwritten).map(place).collect();
+        if places.is_empty() || median_ns > SLOW_NS {
+            return Ok(());
+        }
         self.launch.resume();
         self.launch.launch(0)?;
         self.device.synchronize()?;
-        buffer.read(at, &mut right)?;
-        // The sign and the lowest bit: still finite, and more than another order of summing moves.
-        let mut spoilt = right.clone();
-        spoilt[0] ^= 1;
-        spoilt[size - 1] ^= 0x80;
+        for (_, buffer, at, spoilt) in &mut places {
+            buffer.read(*at, spoilt)?;
+            // The sign and the lowest bit: still finite, and more than another order of summing moves.
+            let last = spoilt.len() - 1;
+            spoilt[0] ^= 1;
+            spoilt[last] ^= 0x80;
+        }
         self.launch.repeat(0, 3)?;
-        buffer.write(at, &spoilt)?;
+        places.iter().try_for_each(|(_, buffer, at, spoilt)| buffer.write(*at, spoilt))?;
         self.launch.launch(0)?;
         self.device.synchronize()?;
-        buffer.read(at, &mut found)?;
-        if found != spoilt {
-            return Ok(());
+        for (spec, buffer, at, spoilt) in &places {
+            let mut found = spoilt.clone();
+            buffer.read(*at, &mut found)?;
+            if found == *spoilt {
+                let message = format!("in a tight loop of calls it leaves `{}` stale", spec.name);
+                return Err(Error::new(ErrorKind::Suspect, message)
+                    .with_help("write every output on every call, and before returning"));
+            }
         }
-        Err(Error::new(
-            ErrorKind::Suspect,
-            format!("in a tight loop of calls it leaves `{}` stale", spec.name),
-        )
-        .with_help("write every output on every call, and before returning"))
+        Ok(())
     }
 }

@@ -24,6 +24,8 @@ pub struct KernelArm<'a> {
     pub(super) launch: Box<dyn Launch + 'a>,
     /// A hash of each set of outputs that passed a check.
     pub(super) right_outputs: Vec<u64>,
+    /// Whether it is so much quicker on its own output that no timed call may follow another.
+    needs_restoring: bool,
     /// Its own among the rig's arms.
     number: usize,
     timer: Box<dyn Timer + 'a>,
@@ -63,6 +65,7 @@ impl<'a> KernelArm<'a> {
             out_init: kernel.out_init(),
             has_scratch: !scratch.is_empty(),
             right_outputs: Vec::new(),
+            needs_restoring: false,
             number: rig.arms.replace(rig.arms.get() + 1),
             launch: kernel.prepare(device, &workspace.problem, &bindings)?,
             timer: if rig.timing == Timing::Kernel { device.timer() } else { host_timer(device) },
@@ -174,7 +177,7 @@ impl<'a> KernelArm<'a> {
     }
 
     /// Whether each call builds on what the last left in the outputs.
-    pub(super) fn accumulates(&self) -> bool {
+    fn accumulates(&self) -> bool {
         self.out_init == OutInit::Zero || self.workspace.borrow().problem.is_in_place()
     }
 
@@ -201,6 +204,23 @@ impl<'a> KernelArm<'a> {
             self.timer = host_timer(self.device);
             self.warnings.push("the device's clock gave no usable reading, so these times are by the host's and include submission".to_owned());
         }
+    }
+
+    /// As a sort is, honestly, and a kernel that returns when it finds its work done.
+    fn is_quicker_on_its_own_output(&mut self) -> Result<bool> {
+        const TRIALS: usize = 5;
+        const FAR_QUICKER: f64 = 3.0;
+        let (mut first, mut second) = (f64::INFINITY, f64::INFINITY);
+        self.resume();
+        for _ in 0..TRIALS {
+            self.restore()?;
+            first = first.min(self.time(0, 1, false)?.unwrap_or(0.0));
+            second = second.min(self.time(0, 1, false)?.unwrap_or(0.0));
+            if first < FAR_QUICKER * second + 20.0 * self.timer.step_ns() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether a batch leaves `out` with no more infinite, NaN or subnormal values than one call.
@@ -258,6 +278,9 @@ impl Arm for KernelArm<'_> {
         if after_switch && self.cache == Cache::Warm {
             // The first call after another kernel can take nearly twice the steady time.
             self.time(0, 1, true)?;
+            if self.needs_restoring {
+                self.restore()?;
+            }
         }
         self.evict_if_cold()?;
         let start = Instant::now();
@@ -271,8 +294,15 @@ impl Arm for KernelArm<'_> {
     }
 
     fn usable_batch(&mut self, mut calls: u64) -> Result<u64> {
-        let accumulates =
-            self.accumulates() && self.transfers.is_none() && self.cache == Cache::Warm;
+        let is_uploaded_anew = self.transfers.is_some() && self.out_init != OutInit::Zero;
+        let accumulates = self.accumulates() && !is_uploaded_anew && self.cache == Cache::Warm;
+        if accumulates && !self.needs_restoring && self.is_quicker_on_its_own_output()? {
+            self.needs_restoring = true;
+            self.warnings.push("it is far quicker on its own output, so each call was timed alone, on restored contents".to_owned());
+        }
+        if self.needs_restoring {
+            return Ok(1);
+        }
         while accumulates && calls > 1 && !self.batch_stays_ordinary(calls)? {
             calls /= 2;
         }

@@ -106,12 +106,22 @@ impl KernelFile {
                 Err(Error::invalid(cause).at(&header.place).with_help(help))
             })?;
         }
+        // Another source in the flags is part of the kernel, and a new right answer outdates a check.
+        let named = header
+            .flags
+            .iter()
+            .map(|flag| source.folder.join(flag))
+            .chain(header.expected.iter().map(|file| beside(path, file)));
+        let of_reference = reference.iter().map(|reference| reference.hash().as_bytes().to_vec());
+        let others: Vec<Vec<u8>> =
+            named.filter_map(|path| source::read_bytes(&path).ok()).chain(of_reference).collect();
         let texts = [&text, &source.text]
             .into_iter()
             .chain(source.includes.iter().map(|include| &include.1));
         let hashes = texts
             .map(|text| text.as_bytes())
             .chain([&source.image[..]])
+            .chain(others.iter().map(Vec::as_slice))
             .flat_map(|bytes| fingerprint(bytes).to_le_bytes());
         let hash = format!("{:016x}", fingerprint(&hashes.collect::<Vec<u8>>()));
         Ok(Self(Arc::new(Contents { path: path.to_owned(), header, source, reference, hash })))
@@ -174,7 +184,7 @@ impl KernelFile {
         &self.0.path
     }
 
-    /// Differs when the header, the source or a local include has changed.
+    /// Differs when the header, the source or any file that they name has changed.
     pub(crate) fn hash(&self) -> &str {
         &self.0.hash
     }

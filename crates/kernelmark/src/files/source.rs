@@ -102,8 +102,9 @@ impl Source {
         for (name, value) in tunables {
             let definition = pattern(&format!(r"(?m)^[ \t]*#[ \t]*define[ \t]+{name}\b.*$"));
             let guard = pattern(&format!(r"\b(ifndef\s+|defined\s*\(?\s*){name}\b"));
-            let constant =
-                pattern(&format!(r"\bconst(?:expr)?\b[\w \t:]*\b{name}\s*=([^;,>{{\n]+);"));
+            let constant = pattern(&format!(
+                r"\bconst(?:expr)?\b[^;(){{}}<>\n]*?\b{name}\s*=([^=;,>{{\n][^;,>{{\n]*)[;,]"
+            ));
             let parameter = pattern(&format!(r"\btemplate\s*<[^<>]*\b{name}\s*[,=>]"));
             let mut includes =
                 self.includes.iter().filter(|(_, text)| text.contains(name.as_str()));
@@ -116,12 +117,14 @@ impl Source {
                 .with_help(format!("put that line between `#ifndef {name}` and `#endif`")));
             }
             replace(&mut text, &definition, 0, "");
-            let is_constant = replace(&mut text, &constant, 1, &format!(" {value}"));
-            let mut texts =
-                [&text].into_iter().chain(self.includes.iter().map(|include| &include.1));
-            if !is_constant
-                && !texts.any(|text| text.contains(name.as_str()) && parameter.is_match(text))
-            {
+            let declares = |text: &String| text.contains(name.as_str()) && parameter.is_match(text);
+            let is_parameter =
+                declares(&text) || self.includes.iter().any(|include| declares(&include.1));
+            let is_among_parameters =
+                |line: &str| parameter.is_match(line) && constant.is_match(line);
+            let is_constant = !text.lines().any(is_among_parameters)
+                && replace(&mut text, &constant, 1, &format!(" {value}"));
+            if !is_constant && !is_parameter {
                 macros += &format!("#define {name} {value}\n");
             }
         }
@@ -208,6 +211,7 @@ mod tests {
                 "",
                 "template <const int T = 2, int U> void f();",
             ),
+            ("const int S = 2, T = 2, U = T == 2;", "", "const int S = 2, T = 8, U = T == 2;"),
             ("const int TT = T;", "#define T 8\n", "const int TT = T;"),
         ] {
             assert_eq!(

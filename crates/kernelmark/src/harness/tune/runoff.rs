@@ -102,12 +102,12 @@ impl RunOff<'_> {
                 trial.stage = if is_decided { Stage::Finalist } else { Stage::Tied }
             });
         }
-        self.confirm(champion).map(|()| champion)
+        self.confirm(champion)
     }
 
     /// Sets the champion against the default, which is what the search has gained, and sees that
-    /// it has been measured in full at least once.
-    fn confirm(&mut self, champion: usize) -> Option<()> {
+    /// it has been measured in full at least once. Returns the better of the two.
+    fn confirm(&mut self, champion: usize) -> Option<usize> {
         let id = |index: usize| &self.record.results[index].id;
         let pairs =
             || self.record.comparisons.iter().map(|comparison| [&comparison.a, &comparison.b]);
@@ -122,17 +122,25 @@ impl RunOff<'_> {
         if let Some(default) = default
             .filter(|default| *default != champion && self.stands(champion) && !have_met(default))
         {
-            if let Some((speedup, _)) = self.compare(default, champion)? {
+            if let Some((speedup, verdict)) = self.compare(default, champion)? {
                 let base = self.speedup(champion);
                 self.update(default, |trial| trial.speedup = Some(base / speedup));
-                return Some(());
+                let (winner, loser) =
+                    if speedup < 1.0 { (default, champion) } else { (champion, default) };
+                if verdict != Verdict::Faster {
+                    self.update(loser, |trial| {
+                        trial.stage =
+                            if verdict == Verdict::Slower { Stage::Finalist } else { Stage::Tied }
+                    });
+                }
+                return Some(winner);
             }
         } else if pairs().any(|pair| pair.contains(&id(champion))) {
-            return Some(());
+            return Some(champion);
         }
         let entry = (self.measure)(&[&self.record.results[champion]])?;
         entry.results.into_iter().for_each(|result| self.replace(champion, result));
-        Some(())
+        Some(champion)
     }
 
     /// B's speed-up and the verdict, unless one of the two has now failed.
