@@ -22,8 +22,9 @@ install_packages() {
     done
     ((${#missing[@]} > 0)) || return 0
     ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    # CI installs from two scripts at once, and apt refuses the second.
+    flock "$cache/apt.lock" "${as_root[@]}" apt-get update -qq
+    flock "$cache/apt.lock" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 

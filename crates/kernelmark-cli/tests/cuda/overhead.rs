@@ -105,9 +105,12 @@ fn the_probes_that_compute_have_only_launches_between_their_waits() {
             // The ceilings come last, and start with a module of their own.
             let timed = trace.split(" load ").nth(1).unwrap_or_default();
             let stretches = timed.split("enter wait_all ").filter(|calls| calls.contains("launch"));
-            let stretches: BTreeSet<&str> = stretches.collect();
-            assert!(stretches.contains(calls.as_str()), "{case}: {stretches:?}");
-            assert!(stretches.iter().all(|stretch| stretch.replace(&calls, "").is_empty()));
+            let stretches: Vec<&str> = stretches.collect();
+            assert!(stretches.contains(&calls.as_str()), "{case}: {stretches:?}");
+            // The audit's two untimed stretches spoil an output between launches, and read it back.
+            let mixed = stretches.iter().filter(|stretch| !stretch.replace(&calls, "").is_empty());
+            let untimed = if case.starts_with("saxpy") { 0 } else { 2 };
+            assert!(mixed.count() <= untimed && stretches.len() > 8, "{case}: {stretches:?}");
         }
     });
 }

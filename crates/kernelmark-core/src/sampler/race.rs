@@ -38,7 +38,9 @@ pub fn race<'a>(
     challenger.outcome.error = error
         .or(leader.outcome.error.map(|error| error.at("in the kernel that it was raced against")));
     let speedup = if ending.is_ok() { median(&ratios) } else { 0.0 };
-    Race { outcome: challenger.finish(&ending), speedup, is_clear_loser: has_lost(&ratios) }
+    // On a noisy machine the budget may end first, with an odd pair standing in the way.
+    let is_clear_loser = has_lost(&ratios) || speedup * EXITS[0].2 < 1.0;
+    Race { outcome: challenger.finish(&ending), speedup, is_clear_loser }
 }
 
 fn has_lost(ratios: &[f64]) -> bool {
