@@ -168,6 +168,12 @@ fn neither_nan_nor_a_mask_nor_a_noisy_reference_blinds_the_check() {
         0,
         "1 ok",
     );
+    let positive = ["range = [0, 1]", tensors[1], tensors[2]];
+    pair(positive, "", &sum("float", 1), &sum("double", 1)).assert_exits(
+        "check k.c op:n=100000",
+        0,
+        "1 ok",
+    );
     pair(tensors, "flops = 'n'", &sum("float", 1), &sum("float", 8)).assert_exits(
         "check k.c op:n=4000000",
         3,

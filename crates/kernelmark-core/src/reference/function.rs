@@ -58,7 +58,10 @@ pub(super) fn estimates(
 ) -> Estimates {
     // A formula may cancel inside, as 1 + tanh does, which no nudge of its inputs shows.
     let typical = U * typical_size(&values);
-    let terms = (problem.flops as f64 / values.len() as f64 / 2.0).max(1.0);
+    // With no cost given, the largest tensor may all be summed into this one.
+    let largest = problem.tensors.iter().map(|tensor| tensor.elements()).max().unwrap_or(0);
+    let all_terms = if problem.flops == 0 { largest as f64 } else { problem.flops as f64 / 2.0 };
+    let terms = (all_terms / values.len() as f64).max(1.0);
     let mut estimates = Estimates::new(values.len());
     for (index, (value, movement)) in values.into_iter().zip(movements).enumerate() {
         let unit = (terms.sqrt() + 2.0 * rounding.read / U) * (movement + typical);
