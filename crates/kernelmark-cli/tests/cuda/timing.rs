@@ -160,6 +160,7 @@ fn the_hardware_script_runs_to_its_table_of_targets() {
         ("hardware-test", format!("{scripts}/hardware-test").into()),
         ("hardware_targets.py", format!("{scripts}/hardware_targets.py").into()),
         ("kernelmark", env!("CARGO_BIN_EXE_kernelmark").into()),
+        ("kernels", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels").into()),
         ("gpu-tests", std::env::current_exe().unwrap()),
     ] {
         std::os::unix::fs::symlink(original, packed.path().join(name)).unwrap();

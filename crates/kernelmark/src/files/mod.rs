@@ -1,6 +1,6 @@
 //! Kernels in source files, which describe themselves in a header and need no host code.
 //!
-//! A [`Header`] and a case give a [`Recipe`], and each backend's `file` module launches those.
+//! A `Header` and a case give a `Recipe`, and each backend's `file` module launches those.
 
 mod cache;
 mod catalog;

@@ -71,7 +71,7 @@ pub fn fatal_signal(status: ExitStatus) -> Option<String> {
 
 static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
 
-/// Turns the first Ctrl-C or termination into [`interruption`]. A second one kills as usual.
+/// Turns the first Ctrl-C or termination into an `interruption`. A second one kills as usual.
 pub fn catch_interruptions() {
     extern "C" fn note(signal: i32) {
         INTERRUPTION.store(signal, Ordering::Relaxed);

@@ -317,7 +317,8 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
         long long scripted_ns = gap + (function->slow_ns ? function->slow_ns : KERNEL_NS);
         // Tests of timing make thousands of repeats, which would take minutes to run for real.
         std::pair launch = {function, words};
-        if (is_scripted && std::exchange(last_launch, launch) == launch) return scripted_ns;
+        bool counts_itself = function->name.find("count<") == 0;
+        if (is_scripted && std::exchange(last_launch, launch) == launch && !counts_itself) return scripted_ns;
         void* pointers[24];
         for (int i = 0; i < 24; i++) pointers[i] = &words[i];
         long long began = read_ns(CLOCK_THREAD_CPUTIME_ID);
