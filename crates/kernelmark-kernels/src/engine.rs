@@ -48,6 +48,14 @@ impl Engine {
     pub fn park(&mut self) {
         self.team.park();
     }
+
+    /// Wakes the worker threads, and waits some milliseconds at most until they run on other cores.
+    ///
+    /// Any call wakes the threads that it needs, but does not wait for them. Use this before a call
+    /// that is timed, or that must not be slow.
+    pub fn wake(&mut self) {
+        self.team.wake();
+    }
 }
 
 impl fmt::Debug for Engine {

@@ -76,6 +76,7 @@
 
 mod activation;
 mod attention;
+mod backlog;
 mod caches;
 mod elementwise;
 mod engine;

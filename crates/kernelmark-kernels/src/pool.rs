@@ -6,9 +6,9 @@
 
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{hint, io};
@@ -17,6 +17,11 @@ use std::{hint, io};
 const AWAKE: Duration = Duration::from_millis(1);
 /// Polls between offers of the core to another thread, which matter when threads outnumber cores.
 const POLLS_PER_YIELD: u32 = 1024;
+
+/// How long [`Pool::wake`] waits: a few of the scheduler's ticks.
+const PATIENCE: Duration = Duration::from_millis(12);
+/// Longer than a message takes between two cores, and shorter than a thread's turn on one.
+const PROMPT: Duration = Duration::from_micros(50);
 
 const IDLE: u8 = 0;
 const POSTED: u8 = 1;
@@ -79,7 +84,7 @@ impl Mailbox {
 }
 
 /// Waits for one poll, and says whether it yielded the core.
-fn pause(polls: &mut u32) -> bool {
+pub(crate) fn pause(polls: &mut u32) -> bool {
     *polls = polls.wrapping_add(1);
     let yields = polls.is_multiple_of(POLLS_PER_YIELD);
     if yields {
@@ -100,6 +105,37 @@ fn run_or_abort(job: Job<'_>, part: usize) {
 struct Worker {
     mailbox: Arc<Mailbox>,
     handle: JoinHandle<()>,
+}
+
+impl Worker {
+    /// Returns whether the worker had to be woken.
+    ///
+    /// # Safety
+    /// No post is outstanding, and the job outlives this one.
+    #[inline]
+    unsafe fn post(&self, job: Option<Job<'static>>) -> bool {
+        // SAFETY: with no post outstanding, the worker is not reading `job`.
+        unsafe { *self.mailbox.job.get() = job };
+        self.mailbox.state.store(POSTED, SeqCst);
+        let was_parked = self.mailbox.parked.load(SeqCst);
+        if was_parked {
+            self.handle.thread().unpark();
+        }
+        was_parked
+    }
+
+    /// Posts no job and waits for the answer without yielding, so a prompt one is another core's.
+    fn answers_promptly(&mut self, deadline: Instant) -> bool {
+        let asked = Instant::now();
+        // SAFETY: every post is answered or withdrawn before its poster returns, this one too.
+        let was_parked = unsafe { self.post(None) };
+        while self.mailbox.state.load(Acquire) != IDLE {
+            if Instant::now() >= deadline && !self.mailbox.shift(POSTED, IDLE) {
+                thread::yield_now();
+            }
+        }
+        !was_parked && asked.elapsed() < PROMPT
+    }
 }
 
 pub(crate) struct Pool {
@@ -127,13 +163,9 @@ impl Pool {
         let workers = &self.workers[..parts - 1];
         // SAFETY: only the lifetime changes, and every use ends before this function returns.
         let posted = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
-        for Worker { mailbox, handle } in workers {
-            // SAFETY: no post is outstanding, so the worker is not reading `job`.
-            unsafe { *mailbox.job.get() = Some(posted) };
-            mailbox.state.store(POSTED, SeqCst);
-            if mailbox.parked.load(SeqCst) {
-                handle.thread().unpark();
-            }
+        for worker in workers {
+            // SAFETY: earlier posts have ended, and this one ends below.
+            unsafe { worker.post(Some(posted)) };
         }
         run_or_abort(job, 0);
         // A worker that has not started by now is asleep or has no core: do its part for it.
@@ -147,6 +179,22 @@ impl Pool {
             while worker.mailbox.state.load(Acquire) != IDLE {
                 pause(&mut polls);
             }
+        }
+    }
+
+    /// Returns once every worker spins on a core other than the caller's, or patience runs out.
+    ///
+    /// The system often wakes a thread on its waker's core, and moves it only after both have wanted
+    /// that core for a while. A caller that works in short bursts never gives it that long.
+    pub(crate) fn wake(&mut self) {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        if self.workers.is_empty() {
+            return;
+        }
+        let deadline = Instant::now() + PATIENCE;
+        for worker in self.workers.iter_mut().take(*CORES - 1) {
+            while !worker.answers_promptly(deadline) && Instant::now() < deadline {}
         }
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::Error;
+use crate::backlog::Backlog;
 use crate::caches::{Caches, Capacity};
 use crate::pool::Pool;
 use crate::scratch::{Buffer, Scratch};
@@ -14,6 +15,7 @@ const LEAST_CYCLES_PER_THREAD: usize = 6000;
 pub(crate) struct Team {
     pool: Pool,
     scratch: Vec<Scratch>,
+    backlogs: Vec<Backlog>,
     /// Working memory that all of a job's threads see.
     pub shared: Buffer,
     pub capacity: Capacity,
@@ -27,6 +29,7 @@ impl Team {
         Ok(Self {
             pool: Pool::new(threads).map_err(|error| Error::Threads(error.to_string()))?,
             scratch: (0..threads).map(|_| Scratch::default()).collect(),
+            backlogs: (0..threads).map(|_| Backlog::default()).collect(),
             shared: Buffer::default(),
             capacity: Caches::detect().into(),
         })
@@ -47,6 +50,10 @@ impl Team {
         self.scratch.iter_mut()
     }
 
+    pub(crate) fn wake(&mut self) {
+        self.pool.wake();
+    }
+
     pub(crate) fn park(&mut self) {
         self.pool.park();
     }
@@ -60,13 +67,24 @@ impl Team {
     /// Calls `job` once with each of `0..parts`, in parallel. `parts` is from 1 to `threads()`.
     #[inline]
     pub(crate) fn run(&mut self, parts: usize, job: impl Fn(usize, &mut Scratch) + Sync) {
+        self.run_with_backlogs(parts, move |part, scratch, _| job(part, scratch));
+    }
+
+    /// [`Team::run`], for a job that also gets every part's backlog. It must leave them empty.
+    #[inline]
+    pub(crate) fn run_with_backlogs(
+        &mut self,
+        parts: usize,
+        job: impl Fn(usize, &mut Scratch, &[Backlog]) + Sync,
+    ) {
+        let backlogs = &self.backlogs[..parts];
         if parts == 1 {
-            return job(0, &mut self.scratch[0]);
+            return job(0, &mut self.scratch[0], backlogs);
         }
         let scratch = AtomicPtr::new(self.scratch[..parts].as_mut_ptr());
         self.pool.run(parts, &move |part| {
             // SAFETY: the pool hands out each part once, so each scratch has one borrower.
-            job(part, unsafe { &mut *scratch.load(Ordering::Relaxed).add(part) });
+            job(part, unsafe { &mut *scratch.load(Ordering::Relaxed).add(part) }, backlogs);
         });
     }
 

@@ -80,6 +80,23 @@ fn warm_calls_allocate_nothing_and_attention_needs_no_more_for_longer_inputs() {
         }
     }
 
+    // Large enough that threads take over each other's work, differently in each call.
+    let (data, mut c, mut engine) =
+        (vec![0.5; 300 * 300], vec![0.0; 300 * 300], Engine::new(3).unwrap());
+    engine.park();
+    let large = MatRef::new(&data, 300, 300).unwrap();
+    for call in 0..10 {
+        let bytes = bytes_allocated(|| {
+            engine.gemm(
+                large.transposed(),
+                large,
+                MatMut::new(&mut c, 300, 300)?,
+                &GemmOptions::default(),
+            )
+        });
+        assert_eq!(bytes > 0, call == 0);
+    }
+
     let [short, long] = [256, 1024].map(|len| {
         let (mut engine, x) = (Engine::new(1).unwrap(), &x[..len * 8]);
         let options = AttentionOptions::new(1, len, len, 8).causal(true);

@@ -19,6 +19,7 @@ use super::problem::{Problem, Rhs};
 use super::profile::Stage;
 use super::strip::{Strip, strips};
 use super::tile::{TILE_ROWS, tile_cols};
+use crate::backlog::Backlog;
 use crate::caches::Capacity;
 use crate::matrix::View;
 use crate::scratch::Scratch;
@@ -41,6 +42,7 @@ impl<S: Simd> Worker<'_, S> {
     /// # Safety
     /// The problem is live and has no side of zero.
     pub(super) unsafe fn multiply(&mut self, problem: &Problem) {
+        let blocking = Blocking::new::<S>(problem, self.capacity);
         // SAFETY: the caller's promise.
         unsafe {
             // An activation runs fastest over one long run, so it waits if C stays in L2 anyway. Not
@@ -48,18 +50,34 @@ impl<S: Simd> Worker<'_, S> {
             // prefetchers take that thread's lines from it.
             let View { rows, cols, row_step, .. } = problem.c;
             if problem.epilogue.is_smooth() && rows * cols <= self.capacity.l2 && row_step == cols {
-                self.multiply_blocks(&Problem { epilogue: Epilogue::NONE, ..*problem });
+                self.multiply_blocks(
+                    &Problem { epilogue: Epilogue::NONE, ..*problem },
+                    &blocking,
+                    None,
+                );
                 problem.epilogue.apply(self.s, problem.c);
             } else {
-                self.multiply_blocks(problem);
+                self.multiply_blocks(problem, &blocking, None);
             }
         }
     }
 
-    unsafe fn multiply_blocks(&mut self, problem: &Problem) {
+    /// With a backlog, it offers the strips of its last slab there, and leaves those that are taken.
+    ///
+    /// # Safety
+    /// The problem is live and has no side of zero, and the blocking is for it or for a problem that
+    /// it is a part of.
+    pub(super) unsafe fn multiply_blocks(
+        &mut self,
+        problem: &Problem,
+        blocking: &Blocking,
+        backlog: Option<&Backlog>,
+    ) {
         let [m, n, k] = problem.shape();
-        let Blocking { depth, width, height, stages_a, prefetches } =
-            Blocking::new::<S>(problem, self.capacity);
+        let Blocking { depth, width, height, stages_a, prefetches } = *blocking;
+        if let Some(backlog) = backlog {
+            backlog.announce();
+        }
         for rows in blocks(0..m, height) {
             for terms in blocks(0..k, depth) {
                 let mut slab = problem.rectangle(rows.clone(), 0..n).terms(terms.clone());
@@ -75,6 +93,10 @@ impl<S: Simd> Worker<'_, S> {
                         stride,
                     );
                 }
+                let backlog = backlog.filter(|_| rows.end == m && terms.end == k);
+                if let Some(backlog) = backlog {
+                    backlog.open(n.div_ceil(width) * rows.len().div_ceil(TILE_ROWS));
+                }
                 for cols in blocks(0..n, width) {
                     let next_b = if cols.end < n {
                         Some(
@@ -86,7 +108,7 @@ impl<S: Simd> Worker<'_, S> {
                         })
                     };
                     let block = Block {
-                        problem: slab.rectangle(0..rows.len(), cols),
+                        problem: slab.rectangle(0..rows.len(), cols.clone()),
                         unstaged: unstaged.take(),
                         keeps_a: width < n,
                         next_b,
@@ -94,14 +116,23 @@ impl<S: Simd> Worker<'_, S> {
                     };
                     let began = self.scratch.tally.begin();
                     // SAFETY: a piece of a live problem, whose A is staged or has room to be.
-                    unsafe { self.multiply_block(&block) };
-                    self.scratch.tally.end(began, Stage::Middle, 1, block.problem.flops());
+                    let done = unsafe { self.multiply_block(&block, backlog) };
+                    self.scratch.tally.end(
+                        began,
+                        Stage::Middle,
+                        1,
+                        2 * done * cols.len() * terms.len(),
+                    );
+                    if done < rows.len() {
+                        return;
+                    }
                 }
             }
         }
     }
 
-    unsafe fn multiply_block(&mut self, block: &Block) {
+    /// Returns the number of rows that it did, before any that other threads took.
+    unsafe fn multiply_block(&mut self, block: &Block, backlog: Option<&Backlog>) -> usize {
         let (s, &Problem { a, c, alpha, beta, epilogue, .. }) = (self.s, &block.problem);
         let panels = c.cols.div_ceil(tile_cols::<S>());
         // SAFETY: the block is live, and each band and strip is a part of it.
@@ -128,6 +159,9 @@ impl<S: Simd> Worker<'_, S> {
                     );
                 }
                 for rows in strips(band.clone()) {
+                    if backlog.is_some_and(|backlog| !backlog.take_next()) {
+                        return rows.start;
+                    }
                     strip.a = band_a.row_range(rows.start - band.start..rows.end - band.start);
                     strip.c = c.row_range(rows.clone());
                     let began = tally.begin();
@@ -144,6 +178,7 @@ impl<S: Simd> Worker<'_, S> {
                 }
             }
         }
+        c.rows
     }
 
     /// The panels that the first strip reads, and where it must leave them packed, if anywhere.

@@ -1,7 +1,9 @@
 //! Matrix products: the entry points, and the choice among paths.
 
+mod balance;
 mod blocked;
 mod epilogue;
+mod grid;
 mod lookahead;
 mod options;
 mod pack;

@@ -1,4 +1,4 @@
-//! The rules that turn a shape and the cache sizes into blocks, a tile orientation and a grid.
+//! The rules that turn a shape and the cache sizes into blocks and a choice of path.
 
 use super::problem::{Problem, Rhs};
 use super::tile::{TILE_ROWS, tile_cols};
@@ -12,7 +12,7 @@ use crate::simd::{LINE, Simd};
 pub(super) const BAND: usize = 48;
 
 /// Rows in a block. Each is a page of A and a page of C, and together they should fit the TLB.
-const MOST_ROWS: usize = 16 * BAND;
+pub(super) const MOST_ROWS: usize = 16 * BAND;
 
 /// The size, a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
 #[inline]
@@ -55,8 +55,10 @@ impl Blocking {
         // pass through, and for pages that the system happened to map to the same sets.
         let (mut area, mut depth) = (capacity.l2 / 4, Self::full_depth(capacity));
         if prefetches && reads_rows_of_b && m < 2 * BAND && n > 2 * area / depth {
-            // So few rows wait on B, which arrives fastest in long runs along its rows.
-            (area, depth) = (area * 3 / 4, depth / if m <= BAND / 2 { 8 } else { 4 });
+            // With few rows B hardly stays, so a smaller block leaves L2 to A and C. The very
+            // fewest wait on B, which arrives fastest in long runs along its rows.
+            (area, depth) =
+                if m <= BAND / 2 { (area * 3 / 4, depth / 8) } else { (area * 3 / 8, depth / 2) };
         }
         let depth = even_block(k, depth, LINE);
         // Copying a row of A costs as much as multiplying it by a few columns, and saves under one
@@ -73,6 +75,13 @@ impl Blocking {
             stages_a: !problem.a.is_row_major() || (prefetches && is_reused),
             prefetches,
         }
+    }
+
+    /// The last block of rows, with its last block of terms.
+    pub(super) fn last_slab(&self, problem: &Problem) -> Problem {
+        let [m, n, k] = problem.shape();
+        let last = |len: usize, step: usize| (len - 1) / step * step..len;
+        problem.rectangle(last(m, self.height), 0..n).terms(last(k, self.depth))
     }
 }
 
@@ -127,24 +136,7 @@ pub(super) fn prefers_shared_b(problem: &Problem, threads: usize, capacity: Capa
 #[inline]
 pub(super) fn prefers_split_k(problem: &Problem, threads: usize, capacity: Capacity) -> bool {
     let [m, n, k] = problem.shape();
-    threads > 1 && k / threads >= m.max(n).max(128) && m * n <= capacity.l2
-}
-
-/// The `[down, across]` grid of at most `threads` rectangles whose largest finishes soonest.
-/// Rectangles are made of `[rows, cols]` grains.
-pub(super) fn grid(threads: usize, [m, n]: [usize; 2], grain: [usize; 2]) -> [usize; 2] {
-    // Fetching a row of A or a column of B takes about as long as multiplying it by this many.
-    const FETCH: usize = 8;
-    // Where two threads share a row of C, each one's prefetcher runs on into the other's lines.
-    // That costs each row about as much as this many more columns.
-    const SEAM: usize = 8;
-    let grains = [m.div_ceil(grain[0]), n.div_ceil(grain[1])];
-    (1..=threads.min(grains[0]))
-        .map(|down| [down, (threads / down).min(grains[1])])
-        .min_by_key(|&[down, across]| {
-            let rows = (grains[0].div_ceil(down) * grain[0]).min(m);
-            let cols = (grains[1].div_ceil(across) * grain[1]).min(n);
-            rows * (cols + if across > 1 { SEAM } else { 0 }) + FETCH * (rows + cols)
-        })
-        .unwrap_or([1, 1])
+    // A shorter sum does not repay the second round of work, unless C is too small to divide.
+    let least_terms = if m * n < 400 * threads { 128 } else { 512 };
+    threads > 1 && k / threads >= m.max(n).max(least_terms) && m * n <= capacity.l2
 }

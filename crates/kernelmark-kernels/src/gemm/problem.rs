@@ -76,6 +76,12 @@ impl Problem {
         (2 * self.c.rows * self.c.cols).saturating_mul(self.a.cols)
     }
 
+    /// One thread's time at two FMAs a cycle.
+    #[inline(always)]
+    pub(super) fn cycles<S: Simd>(&self) -> usize {
+        self.flops() / (4 * S::LANES)
+    }
+
     /// The problem of one rectangle of C. With packed B, `cols` starts where a panel does.
     #[inline]
     pub(super) fn rectangle(&self, rows: Range<usize>, cols: Range<usize>) -> Self {

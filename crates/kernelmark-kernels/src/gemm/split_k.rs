@@ -2,10 +2,10 @@
 //! then each adds up some of the rows. No operand is read twice, and no line of C changes hands
 //! until the end.
 
-use super::blocked::Worker;
+use super::balance::solve_pieces;
 use super::epilogue::Epilogue;
 use super::problem::Problem;
-use super::profile::Stage;
+
 use crate::matrix::View;
 use crate::simd::{LINE, Simd, for_each_vector};
 use crate::team::{Team, share};
@@ -13,22 +13,17 @@ use crate::team::{Team, share};
 /// # Safety
 /// The problem is live, has no side of zero, and has a line of terms for each of the `threads`.
 pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem, threads: usize) {
-    let ([m, n, k], capacity) = (problem.shape(), team.capacity);
+    let [m, n, k] = problem.shape();
     let stride = n.next_multiple_of(LINE);
     let partials = View::new(team.shared.reserve(threads * m * stride), threads * m, n, stride);
-    team.run(threads, |part, scratch| {
-        let c = partials.row_range(part * m..(part + 1) * m);
-        let piece = Problem {
-            c,
-            beta: 0.0,
-            epilogue: Epilogue::NONE,
-            ..problem.terms(share(k, LINE, threads, part))
-        };
-        let began = scratch.tally.begin();
-        // SAFETY: only this thread has this partial sum.
-        unsafe { Worker { s, capacity, scratch }.multiply(&piece) };
-        scratch.tally.end(began, Stage::Macro, 1, piece.flops());
-    });
+    let piece = |part: usize| Problem {
+        c: partials.row_range(part * m..(part + 1) * m),
+        beta: 0.0,
+        epilogue: Epilogue::NONE,
+        ..problem.terms(share(k, LINE, threads, part))
+    };
+    // SAFETY: each piece has a partial sum of its own.
+    unsafe { solve_pieces(s, team, threads, piece) };
     team.split(m, 1, threads * m * n, |rows, _| {
         let Problem { c, beta, epilogue, .. } = problem.rectangle(rows.clone(), 0..n);
         let wide = s.quad();

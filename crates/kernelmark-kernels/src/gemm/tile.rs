@@ -18,7 +18,7 @@ pub(crate) const fn tile_cols<S: Simd>() -> usize {
 pub(super) enum Feed {
     /// By plain loads.
     Near,
-    /// From packed panels in L2, prefetching a few rows ahead.
+    /// From packed panels in L2, which a wide tile prefetches a few rows ahead.
     Streamed,
     /// By plain loads, storing each row at this address as it passes through the registers. The
     /// store units are otherwise idle, so this packing is nearly free.
@@ -143,7 +143,8 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
                 }
             }
             match &mut self.feed {
-                Feed::Streamed => {
+                // The hardware keeps up with one line a term, and asking would only take issue slots.
+                Feed::Streamed if VECTORS * S::LANES > LINE => {
                     for line in 0..VECTORS * S::LANES / LINE {
                         prefetch(b_row.wrapping_add(AHEAD + line * LINE));
                     }
@@ -154,7 +155,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
                         *to = to.add(S::LANES);
                     }
                 }
-                Feed::Near | Feed::Ragged(_) => {}
+                Feed::Near | Feed::Streamed | Feed::Ragged(_) => {}
             }
         }
     }

@@ -8,7 +8,7 @@ use kernelmark_kernels::{
 };
 
 use crate::guarded::Guarded;
-use crate::support::{Random, engines, isas};
+use crate::support::{Random, engines, is_emulated, isas};
 
 #[test]
 fn the_widest_instruction_set_is_the_default_and_missing_ones_are_refused() {
@@ -139,6 +139,8 @@ fn every_part_runs_once_whether_the_workers_spin_or_sleep() {
         engine.saxpy(1.0, &x, &mut y).unwrap();
         if call % 3 == 0 {
             engine.park();
+        } else if call % 7 == 0 {
+            engine.wake();
         } else if call % 20 == 0 {
             std::thread::sleep(Duration::from_millis(3));
         }
@@ -167,7 +169,9 @@ fn probes_cover_their_data_and_count_their_work() {
 fn a_profile_accounts_for_all_the_work_and_changes_no_bit() {
     let cases = [
         ([40, 130, 100], Strategy::Auto, "private-b"),
-        ([40, 64, 300], Strategy::Auto, "split-k"),
+        ([40, 64, 1100], Strategy::Auto, "split-k"),
+        // Large enough for threads to take over each other's strips.
+        ([130, 300, if is_emulated() { 20 } else { 700 }], Strategy::Auto, "private-b"),
         ([40, 130, 300], Strategy::SharedB, "shared-b"),
         ([40, 130, 300], Strategy::BroadcastB, "broadcast-b"),
         ([1, 600, 700], Strategy::Auto, "gemv"),

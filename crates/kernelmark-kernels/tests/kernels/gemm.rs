@@ -212,6 +212,7 @@ fn one_to_seventeen_threads() {
         [1, 1500, 700],
         [1, 90, 9000],
         [13, 70, 2300],
+        [5, 30, 9000],
     ] {
         Case::fused(shape, [false; 2]).check(thread_counts());
     }
@@ -220,10 +221,41 @@ fn one_to_seventeen_threads() {
 #[test]
 fn tall_products_that_share_b_or_leave_spare_rows() {
     let case =
-        Case { activation: Some(Activation::Silu), ..Case::fused([1103, 130, 3], [false; 2]) };
+        Case { activation: Some(Activation::Silu), ..Case::fused([3103, 70, 3], [false; 2]) };
     case.check([1, 2]);
     if !is_emulated() {
         Case::fused([1009, 140, 1000], [false; 2]).check([2]);
+    }
+}
+
+#[test]
+fn threads_that_take_over_work_give_the_same_bits_every_time() {
+    if is_emulated() {
+        return Case::fused([100, 400, 700], [false; 2]).check([2]);
+    }
+    // Cut by rows, by columns and by terms.
+    for [m, n, k] in [[301, 260, 600], [35, 1500, 600], [35, 300, 3300]] {
+        let fused =
+            Case { activation: Some(Activation::Gelu), ..Case::fused([m, n, k], [m > n, false]) };
+        fused.check([3]);
+        let random = &mut Random(3);
+        let (a, b) = (random.floats(m * k), random.floats(k * n));
+        let (a, b) = (MatRef::new(&a, m, k).unwrap(), MatRef::new(&b, k, n).unwrap());
+        for mut engine in [2, 3].into_iter().flat_map(engines) {
+            let mut product = |sleeps: bool| {
+                // A worker that must wake starts late, and so is helped.
+                if sleeps {
+                    engine.park()
+                } else {
+                    engine.wake()
+                }
+                let (mut c, options) = (vec![0.5; m * n], GemmOptions::default().beta(0.3));
+                engine.gemm(a, b, MatMut::new(&mut c, m, n).unwrap(), &options).unwrap();
+                c
+            };
+            let first = product(false);
+            assert!((0..8).all(|call| product(call % 2 == 0) == first), "{m}×{n}×{k}");
+        }
     }
 }
 
