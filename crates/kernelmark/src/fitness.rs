@@ -177,6 +177,7 @@ fn nop_rate() -> Option<f64> {
 fn two_thread_scaling() -> Option<f64> {
     let burst_ns = |threads| {
         let mut engine = Engine::new(threads).ok()?;
+        engine.wake();
         repeat_for(Duration::from_millis(10), || _ = engine.burn_fma(50_000))
             .map(|times| times.median_ns())
     };

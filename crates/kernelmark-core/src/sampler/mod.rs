@@ -13,7 +13,7 @@ pub use single::{check, measure};
 
 use crate::arm::{Arm, Audit, Checked};
 use crate::check::Probe;
-use crate::device::{Clock, GpuPeak};
+use crate::device::{Cache, Clock, GpuPeak};
 use crate::measurement::median;
 use crate::record::Check;
 use crate::{Error, Measurement, Result};
@@ -160,6 +160,31 @@ impl<'a> Sampler<'a> {
         let calls =
             (calls.ceil() as u64).clamp(1, self.arm.traits().max_calls.clamp(1, LARGEST_BATCH));
         self.outcome.calls = self.attempt(|arm| arm.usable_batch(calls))?;
+        Ok(())
+    }
+
+    /// Lets the arm's threads fall asleep, and returns how long that took.
+    fn rest(&mut self) -> Result<Duration, Stopped> {
+        let start = (self.wall)();
+        self.attempt(|arm| arm.rest())?;
+        Ok((self.wall)() - start)
+    }
+
+    /// Runs untimed for about as long as the cores have just been without work. After a wait for a
+    /// spinning pool, threaded kernels have been seen at half speed for a millisecond.
+    fn warm_after(&mut self, pause: Duration) -> Result<(), Stopped> {
+        const HARMLESS: Duration = Duration::from_micros(500);
+        const LONGEST: Duration = Duration::from_millis(2);
+        let is_needed = pause > HARMLESS && self.arm.traits().cache == Cache::Warm;
+        let Some(call_ns) = self.outcome.samples_ns.last().filter(|_| is_needed) else {
+            return Ok(());
+        };
+        // The sample that follows starts with an untimed call of its own.
+        let left = pause.min(LONGEST).saturating_sub(Duration::from_nanos(*call_ns as u64));
+        let (end, calls) = ((self.wall)() + left, self.outcome.calls);
+        while (self.wall)() < end {
+            self.attempt(|arm| arm.sample(calls, true))?;
+        }
         Ok(())
     }
 

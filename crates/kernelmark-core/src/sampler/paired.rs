@@ -111,13 +111,13 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// Makes `side` the one that is running. Returns whether it was not already.
-    fn switch_to(&mut self, side: usize) -> Result<bool, Stopped> {
-        let previous = self.last.replace(side);
-        if let Some(other) = previous.filter(|other| *other != side) {
-            self.sides[other].attempt(|arm| arm.rest())?;
+    /// Makes `side` the one that is running. If it was not already, returns how long the switch took.
+    fn switch_to(&mut self, side: usize) -> Result<Option<Duration>, Stopped> {
+        match self.last.replace(side) {
+            None => Ok(Some(Duration::ZERO)),
+            Some(other) if other != side => self.sides[other].rest().map(Some),
+            Some(_) => Ok(None),
         }
-        Ok(previous != Some(side))
     }
 
     /// Applies `action` to B even if it fails on A.
@@ -135,7 +135,7 @@ impl Contest<'_> {
 
     fn verify(&mut self, probe: Probe) -> Result<(), Stopped> {
         self.both(|side| side.verify(probe))?;
-        self.sides[1].attempt(|arm| arm.rest())?;
+        self.sides[1].rest()?;
         self.last = None;
         Ok(())
     }
@@ -191,8 +191,9 @@ impl Contest<'_> {
             let mut times = [None; 2];
             // One call site for both: code placement must not favour an arm.
             for side in [first, 1 - first] {
-                let after_switch = self.switch_to(side)?;
-                times[side] = self.sides[side].take(after_switch)?;
+                let pause = self.switch_to(side)?;
+                self.sides[side].warm_after(pause.unwrap_or_default())?;
+                times[side] = self.sides[side].take(pause.is_some())?;
             }
             if let [Some(a), Some(b)] = times {
                 self.sides[0].keep(a);

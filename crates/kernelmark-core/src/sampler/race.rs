@@ -69,15 +69,16 @@ fn take_pairs(
     for side in sides.iter_mut().rev() {
         let call_ns = side.warm_up(Duration::ZERO, Some(1))?;
         side.set_batch(4.0 * FEWEST_STEPS * side.arm.traits().step_ns / call_ns)?;
-        side.attempt(|arm| arm.rest())?;
+        side.rest()?;
     }
     let wall = sides[0].wall;
-    let start = wall();
+    let (start, mut pause) = (wall(), Duration::ZERO);
     while !has_lost(ratios) && wants_more(ratios, wall() - start) {
         let (first, mut times) = (usize::from(coin.coin()), [None; 2]);
         for side in [first, 1 - first] {
+            sides[side].warm_after(pause)?;
             times[side] = sides[side].take(true)?;
-            sides[side].attempt(|arm| arm.rest())?;
+            pause = sides[side].rest()?;
         }
         if let [Some(leader), Some(challenger)] = times {
             sides[0].keep(leader);

@@ -12,6 +12,8 @@ use kernelmark_core::{BenchOptions, CompareOptions, Result};
 /// What the arms of one test share: the time, a source of noise, and the order they ran in.
 pub struct World {
     pub now_ns: Cell<f64>,
+    /// When the last wait for an arm's threads ended.
+    pub rested_ns: Cell<f64>,
     pub log: RefCell<Vec<(char, bool)>>,
     random: RefCell<Random>,
 }
@@ -20,6 +22,7 @@ impl World {
     pub fn new(seed: u64) -> Self {
         Self {
             now_ns: Cell::new(0.0),
+            rested_ns: Cell::new(f64::NEG_INFINITY),
             log: RefCell::default(),
             random: RefCell::new(Random::new(seed, &[1])),
         }
@@ -54,6 +57,7 @@ impl World {
             call_ns: Box::new(call_ns),
             traits,
             untimed_ns: 0.0,
+            rest_ns: 0.0,
             unusable_every: usize::MAX,
             samples: 0,
             luck: 1.0,
@@ -84,6 +88,8 @@ pub struct Fake<'a> {
     pub traits: Traits,
     /// Spent before each sample, as evicting the caches is.
     pub untimed_ns: f64,
+    /// How long its threads take to fall asleep.
+    pub rest_ns: f64,
     pub unusable_every: usize,
     samples: usize,
     /// How kind this process's addresses are.
@@ -104,6 +110,14 @@ impl Arm for Fake<'_> {
         let ticks = |ns: f64| (ns / self.traits.step_ns).floor();
         Ok((!self.samples.is_multiple_of(self.unusable_every))
             .then(|| (ticks(end) - ticks(start)) * self.traits.step_ns))
+    }
+
+    fn rest(&mut self) -> Result<()> {
+        if self.rest_ns > 0.0 {
+            self.world.now_ns.set(self.world.now_ns.get() + self.rest_ns);
+            self.world.rested_ns.set(self.world.now_ns.get());
+        }
+        Ok(())
     }
 
     fn renew(&mut self) -> Result<()> {

@@ -143,6 +143,19 @@ fn an_arm_is_told_of_every_switch_and_of_nothing_else() {
 }
 
 #[test]
+fn cores_that_slow_down_while_a_pool_falls_asleep_are_warmed_again() {
+    let world = &World::new(3);
+    let is_sluggish = || world.now_ns.get() - world.rested_ns.get() < 1e6;
+    let arm = |name| world.arm(name, move || if is_sluggish() { 5e4 } else { 2.5e4 });
+    let mut spinning = arm('a');
+    spinning.rest_ns = 1e7;
+    let pairing = world.compare(spinning, arm('b'), &CompareOptions::default());
+    for outcome in pairing.outcomes {
+        assert_eq!(outcome.into_measurement().unwrap().median_ns(), 2.5e4);
+    }
+}
+
+#[test]
 fn a_gate_trips_only_when_the_slowdown_is_shown_to_pass_it() {
     let options = CompareOptions::default().fail_slower(0.02);
     let gate = |ratio| finding(0, ratio, &options, |world| world.jitter(0.02));

@@ -21,6 +21,7 @@ pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
         return None;
     }
     let mut engine = Engine::new(work.threads).ok()?;
+    engine.wake();
     let flops_per_s = best_rate(|rounds| engine.burn_fma(rounds as u64) as f64);
     let beyond_caches =
         caches.last().map_or(256 << 20, |last| (4 * last).clamp(64 << 20, 512 << 20));
@@ -42,6 +43,7 @@ pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
 
 /// The bytes read and written per second, by streaming in the same proportions as the work.
 fn bandwidth(engine: &mut Engine, data: &mut [f32], work: &Workload) -> f64 {
+    engine.wake();
     let size = size_of_val(data) as f64;
     let reading = read_rate(engine, data);
     // Each byte written goes with one byte read, and the rest are only read.

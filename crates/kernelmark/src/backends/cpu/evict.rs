@@ -31,6 +31,8 @@ impl Evictor {
     }
 
     pub fn evict(&mut self) -> Option<String> {
+        // Each core has caches of its own to empty.
+        self.engine.wake();
         black_box(self.engine.stream_read(self.data.as_mut_slice(), 1));
         self.engine.park();
         self.caveat.clone()

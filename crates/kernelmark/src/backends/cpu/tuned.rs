@@ -163,6 +163,10 @@ impl Executor for Steps {
         .map_err(kernel_error)
     }
 
+    fn resume(&mut self) {
+        self.engine.wake();
+    }
+
     fn rest(&mut self) {
         self.engine.park();
     }
