@@ -20,7 +20,7 @@ const LIBRARIES: [&str; 3] = ["openblas", "blis", "onednn"];
 const CRATES: [&str; 2] = ["faer", "matrixmultiply"];
 const GEMM: &str = "matmul:size={64,128,256,257,512,1000,1024,2048} matmul:m=8,n=64,k=64 matmul:m=16,n=4096,k=4096 matmul:m=128,n=3072,k=768 matmul:m=35,n=700,k=2048";
 const SMALLEST: &str = "matmul:m=8,n=64,k=64";
-const FUSED: &str = "attention ffn ffn:gated=1 ffn:tokens=64,hidden=128,inner=512 matmul_bias_relu matmul_bias_relu:size=512";
+const FUSED: &str = "attention ffn ffn:gated=1 ffn:tokens=64,hidden=128,inner=512 ffn:tokens=128,hidden=512,inner=2048 matmul_bias_relu matmul_bias_relu:size=512";
 /// Shapes drawn from this seed are for judging, never for tuning.
 const UNSEEN_SEED: u64 = 20_261_225;
 
@@ -117,7 +117,8 @@ fn compare(rival: &str, cases: &str, threads: usize) -> Vec<Runs> {
         bench.args([
             "--bench",
             "--time",
-            "300ms",
+            // A pair with a spinning pool takes over 10 ms, and the interval needs some dozens.
+            if threads > 1 { "1s" } else { "300ms" },
             "--json",
             "-",
             "--threads",

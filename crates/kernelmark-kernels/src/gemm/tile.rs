@@ -21,7 +21,7 @@ pub(super) enum Feed {
     /// From packed panels in L2, which a wide tile prefetches a few rows ahead.
     Streamed,
     /// By plain loads, storing each row at this address as it passes through the registers. The
-    /// store units are otherwise idle, so this packing is nearly free.
+    /// store units are otherwise idle, so this costs under half a strip.
     Packing(*mut f32),
     /// With only this many lanes in the last vector.
     Ragged(usize),
@@ -88,11 +88,16 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
     fn prefetch_c(mut c_row: *const f32, step: usize) {
         for _ in 0..ROWS {
             for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
-                // The end of the run: if that straddles lines, the tile before had the first one.
-                prefetch(c_row.wrapping_add(((line + 1) * LINE).min(VECTORS * S::LANES) - 1));
+                prefetch(c_row.wrapping_add(Self::line_end(line)));
             }
             c_row = opaque(c_row.wrapping_add(step));
         }
+    }
+
+    /// The last float of a line's worth of a row. If that straddles lines, the tile before had the first.
+    #[inline(always)]
+    fn line_end(line: usize) -> usize {
+        ((line + 1) * LINE).min(VECTORS * S::LANES) - 1
     }
 
     #[inline(always)]
@@ -150,6 +155,12 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
                     }
                 }
                 Feed::Packing(to) => {
+                    // Any further, and rows that are whole pages apart would evict each other.
+                    let ahead = b_row.wrapping_add(4 * self.b_step);
+                    for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
+                        prefetch(ahead.wrapping_add(Self::line_end(line)));
+                    }
+
                     for b in b {
                         s.store(*to, b);
                         *to = to.add(S::LANES);
