@@ -8,10 +8,11 @@
 use std::ops::Range;
 
 use super::blocked::Worker;
-use super::plan::Blocking;
+use super::plan::{Blocking, Panelwise};
 use super::problem::Problem;
 use super::profile::Stage;
 use super::strip::strips;
+use super::thin_edge::without_thin_edge;
 use super::tile::TILE_ROWS;
 use crate::backlog::Backlog;
 use crate::simd::Simd;
@@ -34,6 +35,7 @@ pub(super) unsafe fn solve_pieces<S: Simd>(
     let [m, n, _] = largest.shape();
     let balances = parts > 1
         && largest.cycles::<S>() >= LEAST_CYCLES
+        && Panelwise::new::<S>(&largest, capacity).is_none()
         && m.saturating_mul(n) <= Backlog::MOST_TASKS;
     team.run_with_backlogs(parts, |part, scratch, backlogs| {
         let (own, began) = (piece(part), scratch.tally.begin());
@@ -41,13 +43,15 @@ pub(super) unsafe fn solve_pieces<S: Simd>(
         // SAFETY: the caller's promise, and a backlog gives each of its strips to one thread.
         unsafe {
             if balances {
+                worker.multiply_thin_edge(&own);
+                let rest = without_thin_edge::<S>(&own, capacity);
                 worker.multiply_blocks(
-                    &own,
-                    &Blocking::new::<S>(&own, capacity),
+                    &rest,
+                    &Blocking::new::<S>(&rest, capacity),
                     Some(&backlogs[part]),
                 );
                 for other in others(part, parts) {
-                    worker.help(&piece(other), &backlogs[other]);
+                    worker.help(&without_thin_edge::<S>(&piece(other), capacity), &backlogs[other]);
                 }
             } else {
                 worker.multiply(&own);

@@ -11,13 +11,16 @@
 
 use std::ops::Range;
 
+use super::direct;
 use super::epilogue::Epilogue;
 use super::lookahead::{Lookahead, TERMS_PER_TURN};
+use super::near;
 use super::pack::{Panels, pack, packed_len, stage, transpose};
-use super::plan::{BAND, Blocking, even_block, reads_in_place};
+use super::plan::{BAND, Blocking, Panelwise, even_block, is_direct, is_wide, reads_in_place};
 use super::problem::{Problem, Rhs};
 use super::profile::Stage;
 use super::strip::{Strip, strips};
+use super::thin_edge::without_thin_edge;
 use super::tile::{TILE_ROWS, tile_cols};
 use crate::backlog::Backlog;
 use crate::caches::Capacity;
@@ -34,7 +37,7 @@ pub(super) struct Worker<'a, S> {
 }
 
 /// A stride for rows of `cols` floats: an odd number of lines, so that rows fall in different sets.
-fn spread_stride(cols: usize) -> usize {
+pub(super) fn spread_stride(cols: usize) -> usize {
     (cols.div_ceil(LINE) | 1) * LINE
 }
 
@@ -42,6 +45,33 @@ impl<S: Simd> Worker<'_, S> {
     /// # Safety
     /// The problem is live and has no side of zero.
     pub(super) unsafe fn multiply(&mut self, problem: &Problem) {
+        // SAFETY: the caller's promise, and each rule holds what its path needs.
+        unsafe {
+            self.multiply_thin_edge(problem);
+            self.multiply_in_vectors(&without_thin_edge::<S>(problem, self.capacity));
+        }
+    }
+
+    /// [`Worker::multiply`], with no thin edge set apart. It leaves the scratch for C alone.
+    unsafe fn multiply_in_vectors(&mut self, problem: &Problem) {
+        // SAFETY: the caller's promise, and each rule holds what its path needs.
+        unsafe {
+            let Rhs::Plain(b) = problem.b else {
+                return self.multiply_in_blocks(problem);
+            };
+            if is_direct::<S>(problem, b, self.capacity) {
+                direct::multiply(self.s, problem, b, &mut self.scratch.tally);
+            } else if const { is_wide::<S>() }
+                && let Some(plan) = Panelwise::new::<S>(problem, self.capacity)
+            {
+                self.multiply_panelwise(problem, b, plan);
+            } else {
+                self.multiply_in_blocks(problem);
+            }
+        }
+    }
+
+    unsafe fn multiply_in_blocks(&mut self, problem: &Problem) {
         let blocking = Blocking::new::<S>(problem, self.capacity);
         // SAFETY: the caller's promise.
         unsafe {
@@ -158,20 +188,33 @@ impl<S: Simd> Worker<'_, S> {
                             .map_or(Lookahead::idle(band_a), |next| Lookahead::over(next, turns)),
                     );
                 }
-                for rows in strips(band.clone()) {
+                let mut left = band.clone();
+                while let Some(mut rows) = strips(left.clone()).next() {
                     if backlog.is_some_and(|backlog| !backlog.take_next()) {
                         return rows.start;
                     }
+                    // With nothing to do between the strips, they go in one call.
+                    if !block.prefetches
+                        && backlog.is_none()
+                        && unpacked.is_none()
+                        && epilogue.is_none()
+                    {
+                        rows = left.clone();
+                    }
+                    left.start = rows.end;
                     strip.a = band_a.row_range(rows.start - band.start..rows.end - band.start);
                     strip.c = c.row_range(rows.clone());
                     let began = tally.begin();
                     if let Some(to) = unpacked.take() {
                         strip.multiply_and_pack(s, to);
                         strip.b = Panels::packed::<S>(to, a.cols);
-                    } else {
+                    } else if block.prefetches {
                         strip.multiply(s);
+                    } else {
+                        near::multiply(s, &strip);
                     }
-                    tally.end(began, Stage::Micro, panels, 2 * rows.len() * c.cols * a.cols);
+                    let tiles = panels * rows.len().div_ceil(TILE_ROWS);
+                    tally.end(began, Stage::Micro, tiles, 2 * rows.len() * c.cols * a.cols);
                     if !epilogue.is_none() {
                         epilogue.from(rows.start, 0).apply(s, strip.c);
                     }
@@ -238,7 +281,12 @@ impl<S: Simd> Worker<'_, S> {
                     if piece.beta != 0.0 {
                         self.transpose(piece.c, flipped.c);
                     }
-                    self.multiply(&flipped);
+                    // The edge of a transposed A would need the scratch that Cᵀ is in.
+                    if flipped.a.is_row_major() {
+                        self.multiply(&flipped)
+                    } else {
+                        self.multiply_in_vectors(&flipped)
+                    }
                     self.transpose(flipped.c, piece.c);
                     piece.epilogue.apply(self.s, piece.c);
                 }

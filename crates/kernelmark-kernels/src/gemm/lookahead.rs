@@ -12,6 +12,30 @@ pub(super) const TERMS_PER_TURN: usize = 4;
 
 const LINE_BYTES: usize = LINE * size_of::<f32>();
 
+/// What a tile asks memory for while it multiplies.
+pub(super) trait Prefetcher {
+    /// Whether the operands are distant, so that the tile should ask for its part of C too.
+    fn is_on(&self) -> bool;
+    /// `term` counts within a turn, and is a constant.
+    fn before_term(&mut self, term: usize);
+}
+
+impl Prefetcher for Option<Lookahead> {
+    #[inline(always)]
+    fn is_on(&self) -> bool {
+        self.is_some()
+    }
+
+    #[inline(always)]
+    fn before_term(&mut self, term: usize) {
+        if term == 0
+            && let Some(lookahead) = self
+        {
+            lookahead.turn();
+        }
+    }
+}
+
 /// A walk along the rows of a block. It never reads, so it may overrun.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
@@ -54,7 +78,7 @@ impl Lookahead {
     }
 
     #[inline(always)]
-    pub(super) fn turn(&mut self) {
+    fn turn(&mut self) {
         prefetch_far(self.next);
 
         self.next = self.next.wrapping_byte_add(self.pace);

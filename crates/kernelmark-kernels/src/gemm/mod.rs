@@ -2,16 +2,22 @@
 
 mod balance;
 mod blocked;
+mod choice;
+mod direct;
+mod dots;
 mod epilogue;
 mod grid;
 mod lookahead;
+mod near;
 mod options;
 mod pack;
+mod panelwise;
 mod plan;
 mod problem;
 mod profile;
 mod split_k;
 mod strip;
+mod thin_edge;
 mod threaded;
 mod tile;
 mod vector;
@@ -28,6 +34,7 @@ pub use weights::PackedWeights;
 use crate::simd::{Simd, with_simd};
 use crate::team::Team;
 use crate::{Engine, Error, MatMut, MatRef};
+use choice::Lanes;
 use problem::{Problem, Rhs};
 
 impl Engine {
@@ -48,6 +55,7 @@ impl Engine {
     }
 
     /// Returns the name of the path that ran.
+    #[inline(always)]
     fn gemm_by_any_path(
         &mut self,
         a: MatRef<'_>,
@@ -84,7 +92,40 @@ impl Engine {
 ///
 /// # Safety
 /// The problem is live. If its B is packed, the strategy is `Auto`.
+#[inline(always)]
 unsafe fn solve<S: Simd>(
+    s: S,
+    team: &mut Team,
+    problem: &Problem,
+    strategy: Strategy,
+) -> &'static str {
+    let [m, n, k] = problem.shape();
+    // The smallest products are told apart first: the other rules would take a tenth of their time.
+    if let Rhs::Plain(b) = problem.b
+        && strategy == Strategy::Auto
+        && m > 1
+        && n >= tile::tile_cols::<S>()
+        && k > 0
+        && n.is_multiple_of(S::LANES)
+        && problem.a.is_row_major()
+        && plan::is_direct::<S>(problem, b, team.capacity)
+        && threaded::threads_for::<S>(team, problem) == 1
+    {
+        let tally = &mut team.own_scratch().tally;
+        let began = tally.begin();
+        // SAFETY: the caller's promise, and `b` is the problem's own.
+        unsafe { direct::multiply(s, problem, b, tally) };
+        tally.end(began, profile::Stage::Macro, 1, problem.flops());
+        return "private-b";
+    }
+    // SAFETY: the caller's promise.
+    unsafe { solve_by_rules(s, team, problem, strategy) }
+}
+
+/// # Safety
+/// As [`solve`].
+#[inline(never)]
+unsafe fn solve_by_rules<S: Simd>(
     s: S,
     team: &mut Team,
     problem: &Problem,
@@ -93,6 +134,10 @@ unsafe fn solve<S: Simd>(
     let [m, n, k] = problem.shape();
     let is_auto = strategy == Strategy::Auto;
     let threads = threaded::threads_for::<S>(team, problem);
+    let lanes = match problem.b {
+        Rhs::Plain(b) if is_auto && m > 1 && n > 1 => choice::lanes::<S>(problem, b, team.capacity),
+        _ => Lanes::Row,
+    };
     // SAFETY: the caller's promise, and `b` is the problem's own.
     unsafe {
         match problem.b {
@@ -106,21 +151,23 @@ unsafe fn solve<S: Simd>(
                 vector::multiply(s, team, problem, b);
                 "gemv"
             }
-            Rhs::Plain(b)
-                if strategy == Strategy::BroadcastB
-                    || (is_auto && plan::prefers_broadcast_b::<S>(problem, b)) =>
-            {
+            Rhs::Plain(_) if strategy == Strategy::BroadcastB || lanes == Lanes::Column => {
                 threaded::broadcast_b(s, team, problem);
                 "broadcast-b"
             }
+            Rhs::Plain(_) if lanes == Lanes::Terms => {
+                threaded::dots(s, team, problem);
+                "dots"
+            }
             Rhs::Plain(b)
                 if strategy == Strategy::SharedB
-                    || (is_auto && plan::prefers_shared_b(problem, threads, team.capacity)) =>
+                    || (is_auto
+                        && choice::prefers_shared_b::<S>(problem, threads, team.capacity)) =>
             {
                 threaded::shared_b(s, team, problem, b);
                 "shared-b"
             }
-            _ if is_auto && plan::prefers_split_k(problem, threads, team.capacity) => {
+            _ if is_auto && choice::prefers_split_k(problem, threads, team.capacity) => {
                 split_k::multiply(s, team, problem, threads);
                 "split-k"
             }

@@ -150,12 +150,16 @@ pub(super) unsafe fn transpose<S: Simd>(s: S, from: View, to: *mut f32, stride: 
         #[inline(always)]
         move || {
             if from.rows < side || from.cols < side {
-                for row in 0..from.rows {
-                    for col in 0..from.cols {
+                // The longer side goes in the inner loop.
+                let (mut source, mut sink) =
+                    (from, View::new(to, from.cols, from.rows, stride).transposed());
+                if from.cols < from.rows {
+                    (source, sink) = (source.transposed(), sink.transposed());
+                }
+                for row in 0..source.rows {
+                    for col in 0..source.cols {
                         // SAFETY: both indices are in bounds.
-                        unsafe {
-                            *to.add(col * stride + row) = *start.add(row * from.row_step + col)
-                        };
+                        unsafe { *sink.at(row, col) = *source.at(row, col) };
                     }
                 }
                 return;

@@ -1,4 +1,4 @@
-//! The rules that turn a shape and the cache sizes into blocks and a choice of path.
+//! The rules that turn a shape and the cache sizes into blocks, and say which operands are copied.
 
 use super::problem::{Problem, Rhs};
 use super::tile::{TILE_ROWS, tile_cols};
@@ -11,7 +11,8 @@ use crate::simd::{LINE, Simd};
 /// transposed A.
 pub(super) const BAND: usize = 48;
 
-/// Rows in a block. Each is a page of A and a page of C, and together they should fit the TLB.
+/// Rows in a block, or half of them for a wide tile. Each is a page of A and a page of C, and
+/// together they should fit the TLB.
 pub(super) const MOST_ROWS: usize = 16 * BAND;
 
 /// The size, a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
@@ -20,10 +21,24 @@ pub(super) fn even_block(len: usize, most: usize, grain: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(grain) }
 }
 
-/// Whether rows this far apart compete for the same sets of L1, whose ways are a page long.
-fn rows_collide(stride: usize) -> bool {
-    const PAGE: usize = 4096 / size_of::<f32>();
-    stride >= PAGE - LINE && (stride + LINE / 2) % PAGE < LINE
+/// Whether a row of the tile is four cache lines, as with AVX-512. Such a tile reads little of A for
+/// each FMA, and gets through B so fast that packing it costs more.
+pub(super) const fn is_wide<S: Simd>() -> bool {
+    S::LANES == LINE && S::TILE_VECTORS == super::panelwise::VECTORS
+}
+
+/// Floats in a way of L1. Rows that are this far apart compete for the same sets.
+const PAGE: usize = 4096 / size_of::<f32>();
+
+fn is_near_multiple(stride: usize, period: usize) -> bool {
+    stride >= period - LINE && (stride + LINE / 2) % period < LINE
+}
+
+/// Whether the operands stay in L2.
+#[inline]
+pub(super) fn is_near(problem: &Problem, capacity: Capacity) -> bool {
+    let [m, n, k] = problem.shape();
+    m * k + k * n + m * n <= capacity.l2 / 2
 }
 
 /// How one thread cuts up its product.
@@ -49,7 +64,7 @@ impl Blocking {
     #[inline]
     pub(super) fn new<S: Simd>(problem: &Problem, capacity: Capacity) -> Self {
         let [m, n, k] = problem.shape();
-        let prefetches = m * k + k * n + m * n > capacity.l2 / 2;
+        let prefetches = !is_near(problem, capacity);
         let reads_rows_of_b = matches!(problem.b, Rhs::Plain(b) if b.is_row_major());
         // A quarter of L2 for the block leaves room for the next one to arrive, for A and C to
         // pass through, and for pages that the system happened to map to the same sets.
@@ -63,7 +78,7 @@ impl Blocking {
         let depth = even_block(k, depth, LINE);
         // Copying a row of A costs as much as multiplying it by a few columns, and saves under one
         // part in a hundred, or several if the rows collide.
-        let is_reused = n >= if rows_collide(problem.a.row_step) { 128 } else { 768 };
+        let is_reused = n >= if is_near_multiple(problem.a.row_step, PAGE) { 128 } else { 768 };
         Self {
             depth,
             width: if n * depth <= area {
@@ -71,8 +86,12 @@ impl Blocking {
             } else {
                 even_block(n, area / depth, tile_cols::<S>())
             },
-            height: even_block(m, MOST_ROWS, BAND),
-            stages_a: !problem.a.is_row_major() || (prefetches && is_reused),
+            height: even_block(m, if is_wide::<S>() { 2 * MOST_ROWS } else { MOST_ROWS }, BAND),
+            stages_a: if problem.a.is_row_major() {
+                prefetches && is_reused && !is_wide::<S>()
+            } else {
+                !reads_transposed_a::<S>(problem, capacity)
+            },
             prefetches,
         }
     }
@@ -85,58 +104,62 @@ impl Blocking {
     }
 }
 
+/// How a few rows take B a panel at a time.
+#[derive(Clone, Copy)]
+pub(super) struct Panelwise {
+    /// Terms in a panel, which fills half of L1.
+    pub depth: usize,
+    /// Whether a panel is copied, because its rows would crowd into a few sets of L1.
+    pub packs_b: bool,
+}
+
+impl Panelwise {
+    /// `None` unless the strips are too few to hide the wait for a whole block of B. A tile that is
+    /// not wide would take too short a run of memory from each row.
+    #[inline]
+    pub(super) fn new<S: Simd>(problem: &Problem, capacity: Capacity) -> Option<Self> {
+        let ([m, n, k], Rhs::Plain(b)) = (problem.shape(), problem.b) else { return None };
+        // From eight rows on, every strip has at least four.
+        let has_few_rows = (8..2 * BAND).contains(&m);
+        let streams_b = b.is_row_major() && k * n > capacity.l2 && n >= 4 * tile_cols::<S>();
+        (is_wide::<S>() && has_few_rows && streams_b).then(|| Self {
+            depth: even_block(k, capacity.l1 / 2 / tile_cols::<S>(), LINE),
+            packs_b: is_near_multiple(b.row_step, PAGE / 4),
+        })
+    }
+}
+
+/// Whether the whole product is one block that needs no copy and no prefetching.
+#[inline]
+pub(super) fn is_direct<S: Simd>(problem: &Problem, b: View, capacity: Capacity) -> bool {
+    let [m, _, k] = problem.shape();
+    b.is_row_major()
+        && k <= Blocking::full_depth(capacity)
+        && is_near(problem, capacity)
+        && reads_in_place::<S>(m, b, capacity)
+        && (problem.a.is_row_major() || columns_stay_in_l1(problem.a, capacity))
+}
+
+/// Whether a transposed A is broadcast from where it lies. A strip that prefetches or packs cannot.
+fn reads_transposed_a<S: Simd>(problem: &Problem, capacity: Capacity) -> bool {
+    let packs_in_a_strip =
+        problem.c.rows > TILE_ROWS && matches!(problem.b, Rhs::Plain(b) if b.is_row_major());
+    !packs_in_a_strip && is_near(problem, capacity) && columns_stay_in_l1(problem.a, capacity)
+}
+
+/// Whether a strip of a transposed A, which takes a line for each term, is still there for the next.
+#[inline]
+fn columns_stay_in_l1(a: View, capacity: Capacity) -> bool {
+    let crowding = if is_near_multiple(a.col_step, PAGE / 4) { 16 } else { 1 };
+    a.cols * a.col_step.min(LINE) * crowding <= capacity.l1 / 2
+}
+
 /// Whether `rows` rows of A should read this row-major block of B where it lies, unpacked.
 #[inline]
 pub(super) fn reads_in_place<S: Simd>(rows: usize, b: View, capacity: Capacity) -> bool {
-    let is_compact = b.rows * b.row_step <= 2 * capacity.l1;
+    let room = if is_wide::<S>() { capacity.l2 / 4 } else { 2 * capacity.l1 };
+    let is_compact = b.rows * b.row_step <= room;
     // A load that straddles two lines costs two, each time that a strip makes it.
     let is_aligned = ((b.at(0, 0).addr() / size_of::<f32>()) | b.row_step).is_multiple_of(S::LANES);
     rows <= TILE_ROWS || (is_compact && (is_aligned || rows < 2 * BAND))
-}
-
-/// About how many cycles one thread takes, with B loaded as vectors and A broadcast.
-fn cycles<S: Simd>([m, n, k]: [usize; 3], transposes_a: bool, transposes_b: bool) -> f32 {
-    // A tile starts two FMAs a cycle, but cannot take a term faster than an FMA's latency.
-    let tile = |vectors: usize| (m * vectors).max(8 * m.div_ceil(TILE_ROWS)) as f32 / 2.0;
-    let ragged = (n % tile_cols::<S>()).div_ceil(S::LANES);
-    let arithmetic = (n / tile_cols::<S>()) as f32 * tile(S::TILE_VECTORS)
-        + if ragged > 0 { tile(ragged) } else { 0.0 };
-    let fetch = |transposes: bool| if transposes { TRANSPOSE_CYCLES } else { 0.0 };
-    k as f32 * (arithmetic + m as f32 * fetch(transposes_a) + n as f32 * fetch(transposes_b))
-}
-
-/// About what it costs to transpose one float.
-const TRANSPOSE_CYCLES: f32 = 0.25;
-
-/// Whether `Cᵀ = Bᵀ·Aᵀ` is cheaper: it can waste fewer lanes, or transpose a smaller operand.
-#[inline]
-pub(super) fn prefers_broadcast_b<S: Simd>(problem: &Problem, b: View) -> bool {
-    let [m, n, k] = problem.shape();
-    let (a_is_rows, b_is_rows) = (problem.a.is_row_major(), b.is_row_major());
-    if a_is_rows && b_is_rows && n >= tile_cols::<S>() {
-        return false;
-    }
-    // A near tie goes to the plain order, which needs no scratch for C.
-    let transposing_c =
-        (m * n) as f32 * TRANSPOSE_CYCLES * if problem.beta == 0.0 { 2.5 } else { 5.0 };
-    1.03 * cycles::<S>([n, m, k], b_is_rows, a_is_rows) + transposing_c
-        < cycles::<S>([m, n, k], !a_is_rows, !b_is_rows)
-}
-
-/// Whether packing B once is cheaper. Alone, a thread packs it anew for every block of rows, and
-/// so does every thread that shares its columns. Rows must be plentiful, as threads split only them.
-#[inline]
-pub(super) fn prefers_shared_b(problem: &Problem, threads: usize, capacity: Capacity) -> bool {
-    let [m, n, k] = problem.shape();
-    threads > 1 && m > MOST_ROWS && m >= 4 * BAND * threads && k * n > capacity.l2
-}
-
-/// Whether the sum is so long beside C that adding up the threads' copies of C costs less than
-/// having several threads fetch the same operand.
-#[inline]
-pub(super) fn prefers_split_k(problem: &Problem, threads: usize, capacity: Capacity) -> bool {
-    let [m, n, k] = problem.shape();
-    // A shorter sum does not repay the second round of work, unless C is too small to divide.
-    let least_terms = if m * n < 400 * threads { 128 } else { 512 };
-    threads > 1 && k / threads >= m.max(n).max(least_terms) && m * n <= capacity.l2
 }

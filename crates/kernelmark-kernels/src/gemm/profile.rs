@@ -24,8 +24,8 @@ pub struct ProfileLevel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GemmProfile {
-    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `split-k` or `gemv`. It is `empty` if a
-    /// side is zero.
+    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `split-k`, `dots` or `gemv`. It is
+    /// `empty` if a side is zero.
     pub path: &'static str,
     /// How many threads had a part.
     pub threads: usize,
@@ -35,7 +35,7 @@ pub struct GemmProfile {
     pub macro_kernel: ProfileLevel,
     /// One block of B against all its rows of A, with their packing and the epilogue.
     pub middle_kernel: ProfileLevel,
-    /// The register tiles, counted one by one and timed a row of tiles at a time. The first row of
+    /// The register tiles, counted one by one and timed a row or more at a time. The first row of
     /// a block may pack B as it goes, and that time counts here.
     pub micro_kernel: ProfileLevel,
     /// The copies and transpositions that are passes of their own. They do no arithmetic.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lookahead::Lookahead;
+use super::near;
 use super::pack::Panels;
 use super::tile::{Feed, TILE_ROWS, Tile, tile_cols};
 use crate::matrix::View;
@@ -47,6 +48,7 @@ impl Strip {
         // SAFETY: the caller's promise, and each arm has the right number of rows.
         unsafe {
             match self.c.rows {
+                _ if self.lookahead.is_none() => near::multiply(s, self),
                 1 => self.plain::<S, 1>(s),
                 2 => self.plain::<S, 2>(s),
                 3 => self.plain::<S, 3>(s),
@@ -64,13 +66,16 @@ impl Strip {
     #[inline]
     pub(super) unsafe fn multiply_and_pack<S: Simd>(&mut self, s: S, packed: *mut f32) {
         let depth = self.a.cols;
-        let feed = move |col: usize| Feed::Packing(packed.wrapping_add(col * depth));
+        let feed = move |col: usize| Feed::Packing {
+            to: packed.wrapping_add(col * depth),
+            prefetches: true,
+        };
         // SAFETY: the caller's promise, and each arm has the right number of rows.
         unsafe {
             match self.c.rows {
-                4 => self.tiles::<S, 4, true>(s, feed),
-                5 => self.tiles::<S, 5, true>(s, feed),
-                _ => self.tiles::<S, TILE_ROWS, true>(s, feed),
+                4 => self.tiles::<S, 4>(s, feed),
+                5 => self.tiles::<S, 5>(s, feed),
+                _ => self.tiles::<S, TILE_ROWS>(s, feed),
             }
         }
     }
@@ -78,20 +83,11 @@ impl Strip {
     #[inline(always)]
     unsafe fn plain<S: Simd, const ROWS: usize>(&mut self, s: S) {
         // SAFETY: the caller's promise.
-        unsafe {
-            match self.lookahead {
-                None => self.tiles::<S, ROWS, false>(s, |_| Feed::Near),
-                Some(_) => self.tiles::<S, ROWS, true>(s, |_| Feed::Streamed),
-            }
-        }
+        unsafe { self.tiles::<S, ROWS>(s, |_| Feed::Plain) }
     }
 
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const ROWS: usize, const LOOK_AHEAD: bool>(
-        &mut self,
-        s: S,
-        feed: impl Fn(usize) -> Feed,
-    ) {
+    unsafe fn tiles<S: Simd, const ROWS: usize>(&mut self, s: S, feed: impl Fn(usize) -> Feed) {
         let ragged = self.c.cols % tile_cols::<S>();
         let whole = self.c.cols - ragged;
         // SAFETY: the whole tiles and the ragged one together cover exactly the columns of `c`.
@@ -101,7 +97,7 @@ impl Strip {
                 s.vectorize(
                     #[inline(always)]
                     move || {
-                        let mut lookahead = strip.lookahead_if::<LOOK_AHEAD>();
+                        let mut lookahead = strip.certain_lookahead();
                         for col in
                             (0..whole / tile_cols::<S>()).map(|panel| panel * tile_cols::<S>())
                         {
@@ -111,7 +107,7 @@ impl Strip {
                                 Tile::<S, ROWS, 4>::run(s, strip, col, feed(col), &mut lookahead);
                             }
                         }
-                        strip.lookahead = lookahead;
+                        strip.lookahead = strip.lookahead.and(lookahead);
                     },
                 );
             }
@@ -143,7 +139,7 @@ impl Strip {
             #[inline(always)]
             move || {
                 let feed = Feed::Ragged(self.c.cols - col - (VECTORS - 1) * S::LANES);
-                let mut lookahead = self.lookahead_if::<true>();
+                let mut lookahead = self.certain_lookahead();
                 // SAFETY: the last vector is masked to end at the last column of `b` and `c`.
                 unsafe { Tile::<S, ROWS, VECTORS>::run(s, self, col, feed, &mut lookahead) };
                 self.lookahead = self.lookahead.and(lookahead);
@@ -153,7 +149,7 @@ impl Strip {
 
     /// A lookahead whose presence is known at compile time, so the inner loop does not test for it.
     #[inline(always)]
-    fn lookahead_if<const WANTED: bool>(&self) -> Option<Lookahead> {
-        WANTED.then_some(self.lookahead.unwrap_or(Lookahead::idle(self.a)))
+    fn certain_lookahead(&self) -> Option<Lookahead> {
+        Some(self.lookahead.unwrap_or(Lookahead::idle(self.a)))
     }
 }

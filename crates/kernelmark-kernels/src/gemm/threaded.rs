@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::balance::solve_pieces;
 use super::blocked::Worker;
+use super::dots::DOT_ROWS;
 use super::epilogue::Epilogue;
 use super::grid::Grid;
 use super::pack::{Panels, pack, packed_len};
@@ -110,6 +111,20 @@ pub(super) unsafe fn broadcast_b<S: Simd>(s: S, team: &mut Team, problem: &Probl
         // SAFETY: the rectangles are disjoint.
         Rhs::Plain(b) => unsafe { worker.multiply_transposed(piece, b) },
         Rhs::Packed(_) => unreachable!("packed weights are refused any strategy but `Auto`"),
+    });
+}
+
+/// # Safety
+/// The problem is live and has no side of zero, and its A is row-major.
+pub(super) unsafe fn dots<S: Simd>(s: S, team: &mut Team, problem: &Problem) {
+    // A few rows or columns go at the speed of memory, not of the arithmetic.
+    let [m, n, k] = problem.shape();
+    let cycles = problem.cycles::<S>().max((m + n) * k / S::LANES);
+    let grid = Grid::new(team.threads_for(cycles), problem, [DOT_ROWS, LINE]);
+    with_spare_rows(s, team, problem, &grid, |worker, piece| match piece.b {
+        // SAFETY: the rectangles are disjoint.
+        Rhs::Plain(b) => unsafe { worker.multiply_by_dots(piece, b) },
+        Rhs::Packed(_) => unreachable!("packed weights have their lanes along a row"),
     });
 }
 

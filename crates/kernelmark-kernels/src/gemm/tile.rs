@@ -1,6 +1,6 @@
 //! The microkernel: a tile of C held in registers while A is broadcast and B is loaded as vectors.
 
-use super::lookahead::{Lookahead, TERMS_PER_TURN};
+use super::lookahead::{Prefetcher, TERMS_PER_TURN};
 use super::strip::Strip;
 use crate::simd::{LINE, Simd, opaque, prefetch};
 
@@ -16,29 +16,35 @@ pub(crate) const fn tile_cols<S: Simd>() -> usize {
 /// How a tile gets its rows of B. The variant is always a constant, and folds away.
 #[derive(Clone, Copy)]
 pub(super) enum Feed {
-    /// By plain loads.
-    Near,
-    /// From packed panels in L2, which a wide tile prefetches a few rows ahead.
-    Streamed,
+    /// By plain loads. The hardware keeps up with a panel that streams from L2.
+    Plain,
     /// By plain loads, storing each row at this address as it passes through the registers. The
     /// store units are otherwise idle, so this costs under half a strip.
-    Packing(*mut f32),
+    Packing { to: *mut f32, prefetches: bool },
     /// With only this many lanes in the last vector.
     Ragged(usize),
 }
 
-/// What the innermost loop keeps in registers.
-pub(super) struct Tile<S: Simd, const ROWS: usize, const VECTORS: usize> {
+/// What the innermost loop keeps in registers. `TRANSPOSED` says that A is column-major.
+pub(super) struct Tile<
+    S: Simd,
+    const ROWS: usize,
+    const VECTORS: usize,
+    const TRANSPOSED: bool = false,
+> {
     sums: [[S::V; VECTORS]; ROWS],
     /// Rows 0 and 3 of A. An x86 address reaches two more rows from each, by a scaled index.
     a: [*const f32; 2],
+    /// Floats from one row of A to the next, or one column if it is transposed.
     a_step: usize,
     b: *const f32,
     b_step: usize,
     feed: Feed,
 }
 
-impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
+impl<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>
+    Tile<S, ROWS, VECTORS, TRANSPOSED>
+{
     /// Computes the strip's tile at column `col`.
     ///
     /// # Safety
@@ -50,32 +56,29 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
         strip: &Strip,
         col: usize,
         feed: Feed,
-        lookahead: &mut Option<Lookahead>,
+        ahead: &mut impl Prefetcher,
     ) {
         let (a, depth) = (strip.a.at(0, 0).cast_const(), strip.a.cols);
         let c = strip.c.at(0, 0).wrapping_add(col);
-        if lookahead.is_some() {
+        if ahead.is_on() {
             Self::prefetch_c(c, strip.c.row_step);
         }
         let mut tile = Self {
             sums: [[s.zero(); VECTORS]; ROWS],
             a: [a, a.wrapping_add(3 * strip.a.row_step)],
-            a_step: strip.a.row_step,
+            a_step: if TRANSPOSED { strip.a.col_step } else { strip.a.row_step },
             b: strip.b.panel(col),
             b_step: strip.b.row_step(),
             feed,
         };
         // SAFETY: the two loops together take `depth` terms.
         unsafe {
-            while tile.a[0] != a.wrapping_add(depth - depth % TERMS_PER_TURN) {
-                if let Some(lookahead) = lookahead {
-                    lookahead.turn();
-                }
-                tile.add_two_terms(s, 0);
-                tile.add_two_terms(s, 2);
+            while tile.a[0] != a.wrapping_add(tile.a_offset(depth - depth % TERMS_PER_TURN)) {
+                tile.add_two_terms(s, 0, ahead);
+                tile.add_two_terms(s, 2, ahead);
                 tile.advance_a(TERMS_PER_TURN);
             }
-            while tile.a[0] != a.wrapping_add(depth) {
+            while tile.a[0] != a.wrapping_add(tile.a_offset(depth)) {
                 tile.add_term(s, 0, tile.b);
                 tile.b = tile.b.wrapping_add(tile.b_step);
                 tile.advance_a(1);
@@ -109,18 +112,25 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
     }
 
     #[inline(always)]
+    fn a_offset(&self, terms: usize) -> usize {
+        if TRANSPOSED { terms * self.a_step } else { terms }
+    }
+
+    #[inline(always)]
     fn advance_a(&mut self, terms: usize) {
-        self.a[0] = opaque(self.a[0].wrapping_add(terms));
-        if ROWS > 3 {
+        self.a[0] = opaque(self.a[0].wrapping_add(self.a_offset(terms)));
+        if ROWS > 3 && !TRANSPOSED {
             self.a[1] = opaque(self.a[1].wrapping_add(terms));
         }
     }
 
     #[inline(always)]
-    unsafe fn add_two_terms(&mut self, s: S, a_col: usize) {
+    unsafe fn add_two_terms(&mut self, s: S, a_col: usize, ahead: &mut impl Prefetcher) {
         // SAFETY: the caller has two terms left.
         unsafe {
+            ahead.before_term(a_col);
             self.add_term(s, a_col, self.b);
+            ahead.before_term(a_col + 1);
             self.add_term(s, a_col + 1, self.b.wrapping_add(self.b_step));
         }
         self.b = opaque(self.b.wrapping_add(2 * self.b_step));
@@ -129,8 +139,6 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
     /// Adds the outer product of a column of A and a row of B.
     #[inline(always)]
     unsafe fn add_term(&mut self, s: S, a_col: usize, b_row: *const f32) {
-        /// Far enough ahead to cover a line that has slipped from L2 to L3.
-        const AHEAD: usize = 8 * LINE;
         let mut b = [s.zero(); VECTORS];
         // SAFETY: the caller has this term left, and the rows and lanes stay within the tile.
         unsafe {
@@ -142,31 +150,27 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<S, ROWS, VECTORS> {
                 };
             }
             for (row, sums) in self.sums.iter_mut().enumerate() {
-                let a = s.splat(*self.a[row / 3].add(row % 3 * self.a_step).add(a_col));
+                let a = s.splat(if TRANSPOSED {
+                    *self.a[0].add(a_col * self.a_step).add(row)
+                } else {
+                    *self.a[row / 3].add(row % 3 * self.a_step).add(a_col)
+                });
                 for (sum, &b) in sums.iter_mut().zip(&b) {
                     *sum = s.mul_add(a, b, *sum);
                 }
             }
-            match &mut self.feed {
-                // The hardware keeps up with one line a term, and asking would only take issue slots.
-                Feed::Streamed if VECTORS * S::LANES > LINE => {
-                    for line in 0..VECTORS * S::LANES / LINE {
-                        prefetch(b_row.wrapping_add(AHEAD + line * LINE));
-                    }
-                }
-                Feed::Packing(to) => {
+            if let Feed::Packing { to, prefetches } = &mut self.feed {
+                if *prefetches {
                     // Any further, and rows that are whole pages apart would evict each other.
                     let ahead = b_row.wrapping_add(4 * self.b_step);
                     for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
                         prefetch(ahead.wrapping_add(Self::line_end(line)));
                     }
-
-                    for b in b {
-                        s.store(*to, b);
-                        *to = to.add(S::LANES);
-                    }
                 }
-                Feed::Near | Feed::Streamed | Feed::Ragged(_) => {}
+                for b in b {
+                    s.store(*to, b);
+                    *to = to.add(S::LANES);
+                }
             }
         }
     }

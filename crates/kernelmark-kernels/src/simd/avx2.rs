@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::Simd;
+use super::{Simd, opaque};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -201,20 +201,29 @@ impl Simd for Avx2 {
         unsafe {
             // Loading rows `i` and `i + 4` as the halves of one vector does the exchange between
             // halves in the load units, which leaves two rounds of shuffles instead of three.
-            for column in [0, 4] {
-                let mut rows = [self.zero(); 4];
-                for (i, row) in rows.iter_mut().enumerate() {
-                    let low = from.add(i * from_stride + column);
-                    *row = _mm256_loadu2_m128(low.add(4 * from_stride), low);
+            // The addresses are opaque, or all sixteen would be kept in registers and spilled.
+            let (mut low, mut high) = (from, opaque(from.add(4 * from_stride)));
+            let mut halves = [[self.zero(); 4]; 2];
+            for row in 0..4 {
+                for (half, rows) in halves.iter_mut().enumerate() {
+                    rows[row] = _mm256_loadu2_m128(high.add(4 * half), low.add(4 * half));
                 }
-                let [a, b, c, d] = rows;
+                low = opaque(low.wrapping_add(from_stride));
+                high = opaque(high.wrapping_add(from_stride));
+            }
+            let mut to = to;
+            for [a, b, c, d] in halves {
                 let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
                 let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-                let to = to.add(column * to_stride);
-                self.store(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
-                self.store(to.add(to_stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
-                self.store(to.add(2 * to_stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
-                self.store(to.add(3 * to_stride), _mm256_shuffle_ps::<0xEE>(ab_high, cd_high));
+                for column in [
+                    _mm256_shuffle_ps::<0x44>(ab_low, cd_low),
+                    _mm256_shuffle_ps::<0xEE>(ab_low, cd_low),
+                    _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
+                    _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
+                ] {
+                    self.store(to, column);
+                    to = opaque(to.wrapping_add(to_stride)).cast_mut();
+                }
             }
         }
     }

@@ -116,6 +116,23 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn reduce_add4(self, [a, b, c, d]: [__m512; 4]) -> [f32; 4] {
+        // SAFETY: `self` proves AVX-512F, and a vector of four floats is an array of them.
+        unsafe {
+            let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+            let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+            // Each quarter now gets its own sums of a, b, c and d.
+            let quarters =
+                _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xEE>(ab, cd));
+            let halves = _mm512_add_ps(quarters, _mm512_shuffle_f32x4::<0xEE>(quarters, quarters));
+            std::mem::transmute(_mm_add_ps(
+                _mm512_castps512_ps128(halves),
+                _mm512_extractf32x4_ps::<1>(halves),
+            ))
+        }
+    }
+
+    #[inline(always)]
     fn reduce_max(self, a: __m512) -> f32 {
         // SAFETY: `self` proves AVX-512F.
         unsafe { _mm512_reduce_max_ps(a) }

@@ -174,6 +174,10 @@ fn a_profile_accounts_for_all_the_work_and_changes_no_bit() {
         ([130, 300, if is_emulated() { 20 } else { 700 }], Strategy::Auto, "private-b"),
         ([40, 130, 300], Strategy::SharedB, "shared-b"),
         ([40, 130, 300], Strategy::BroadcastB, "broadcast-b"),
+        ([400, 3, 700], Strategy::Auto, "dots"),
+        // With a thin edge, and with a few rows by a large B.
+        ([100, 129, 200], Strategy::Auto, "private-b"),
+        ([9, 1100, 250], Strategy::Auto, "private-b"),
         ([1, 600, 700], Strategy::Auto, "gemv"),
         ([1, 600, 700], Strategy::PrivateB, "private-b"),
     ];

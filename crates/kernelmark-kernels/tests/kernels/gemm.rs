@@ -204,6 +204,51 @@ fn shapes_that_cross_every_cache_block() {
 }
 
 #[test]
+fn a_few_rows_by_a_large_b() {
+    // More than 1 MiB of B. Two to five strips; every width of last panel; rows that collide, and so are packed.
+    for (shape, gap) in [
+        ([8, 1024, 300], 0),
+        ([16, 1021, 301], 3),
+        ([13, 650, 451], 0),
+        ([19, 670, 450], 1),
+        ([29, 680, 402], 0),
+    ] {
+        let case = Case { gaps: [1, gap, 3], ..Case::fused(shape, [shape[0] == 13, false]) };
+        case.check([1]);
+        if !is_emulated() {
+            Case { beta: 0.0, activation: Some(Activation::Gelu), ..case }.check([1, 2]);
+        }
+    }
+}
+
+#[test]
+fn a_thin_edge_in_every_layout() {
+    for transposed in [[false, false], [true, false], [false, true], [true, true]] {
+        for n in [17, 66, 67, 84, 133] {
+            Case::fused([57, n, 150], transposed).check([1]);
+            // `broadcast-b` has its edge on the other side.
+            Case::fused([n, 57, 150], transposed).check([1]);
+        }
+        if !is_emulated() {
+            Case::fused([257, 257, 257], transposed).check([2]);
+        }
+    }
+}
+
+#[test]
+fn every_edge_of_the_tile_of_dot_products() {
+    for m in 2..=9 {
+        for n in 2..=9 {
+            let case = Case::fused([m, n, 131], [false, m % 3 > 0]);
+            Case { beta: if n % 2 == 0 { 0.0 } else { 0.5 }, ..case }.check([1]);
+        }
+    }
+    Case::fused([203, 3, 1500], [false; 2]).check([1, 3]);
+    Case::fused([3, 203, 1500], [false, true]).check([1, 3]);
+    Case::fused([5, 3, 20_000], [false; 2]).check([1]);
+}
+
+#[test]
 fn one_to_seventeen_threads() {
     for shape in [
         [131, 173, 97],

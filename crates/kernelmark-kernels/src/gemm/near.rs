@@ -1,0 +1,108 @@
+//! Many strips in one function, for operands that are in cache. With a short sum, a call for each
+//! strip would cost as much as several of its terms.
+
+use std::ops::Range;
+
+use super::strip::{Strip, strips};
+use super::tile::{Feed, TILE_ROWS, Tile, tile_cols};
+use crate::simd::Simd;
+
+/// Multiplies `band`, which is a strip but that it has any number of rows, and its A either layout.
+/// It prefetches nothing.
+///
+/// # Safety
+/// But for those two things, the band is a live strip.
+#[inline(always)]
+pub(super) unsafe fn multiply<S: Simd>(s: S, band: &Strip) {
+    // SAFETY: the caller's promise, and A has one layout or the other.
+    unsafe {
+        if band.a.is_row_major() {
+            in_layout::<S, false>(s, band)
+        } else {
+            in_layout::<S, true>(s, band)
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn in_layout<S: Simd, const TRANSPOSED: bool>(s: S, band: &Strip) {
+    let ragged = band.c.cols % tile_cols::<S>();
+    // SAFETY: the whole tiles and the ragged ones together cover exactly the columns of `c`.
+    unsafe {
+        // Behind constants, so that an instruction set compiles only its own widths.
+        if band.c.cols > ragged {
+            if const { S::TILE_VECTORS == 2 } {
+                whole::<S, 2, TRANSPOSED>(s, band)
+            } else {
+                whole::<S, 4, TRANSPOSED>(s, band)
+            }
+        }
+        match ragged.div_ceil(S::LANES) {
+            0 => {}
+            1 => last::<S, 1, TRANSPOSED>(s, band),
+            2 => last::<S, 2, TRANSPOSED>(s, band),
+            vectors => {
+                if const { S::TILE_VECTORS == 4 } {
+                    if vectors == 3 {
+                        last::<S, 3, TRANSPOSED>(s, band)
+                    } else {
+                        last::<S, 4, TRANSPOSED>(s, band)
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn whole<S: Simd, const VECTORS: usize, const TRANSPOSED: bool>(s: S, band: &Strip) {
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            let panels = 0..band.c.cols / tile_cols::<S>();
+            // SAFETY: the caller's promise.
+            unsafe { tiles::<S, VECTORS, TRANSPOSED>(s, band, panels, Feed::Plain) }
+        },
+    );
+}
+
+#[inline(always)]
+unsafe fn last<S: Simd, const VECTORS: usize, const TRANSPOSED: bool>(s: S, band: &Strip) {
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            let (panel, ragged) = (band.c.cols / tile_cols::<S>(), band.c.cols % tile_cols::<S>());
+            let feed = Feed::Ragged(ragged - (VECTORS - 1) * S::LANES);
+            // SAFETY: the last vector is masked to end at the last column of `b` and `c`.
+            unsafe { tiles::<S, VECTORS, TRANSPOSED>(s, band, panel..panel + 1, feed) }
+        },
+    );
+}
+
+#[inline(always)]
+unsafe fn tiles<S: Simd, const VECTORS: usize, const TRANSPOSED: bool>(
+    s: S,
+    band: &Strip,
+    panels: Range<usize>,
+    feed: Feed,
+) {
+    for rows in strips(0..band.c.rows) {
+        let strip =
+            &Strip { a: band.a.row_range(rows.clone()), c: band.c.row_range(rows), ..*band };
+        for col in panels.clone().map(|panel| panel * tile_cols::<S>()) {
+            // SAFETY: the caller's promise, and each arm has the right number of rows.
+            unsafe {
+                match strip.c.rows {
+                    TILE_ROWS => Tile::<S, TILE_ROWS, VECTORS, TRANSPOSED>::run(
+                        s, strip, col, feed, &mut None,
+                    ),
+                    5 => Tile::<S, 5, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
+                    4 => Tile::<S, 4, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
+                    3 => Tile::<S, 3, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
+                    2 => Tile::<S, 2, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
+                    _ => Tile::<S, 1, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
+                }
+            }
+        }
+    }
+}
