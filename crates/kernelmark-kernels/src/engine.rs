@@ -49,7 +49,8 @@ impl Engine {
         self.team.park();
     }
 
-    /// Wakes the worker threads, and waits some milliseconds at most until they run on other cores.
+    /// Wakes as many workers as there are other cores, and waits some milliseconds at most until they
+    /// run there.
     ///
     /// Any call wakes the threads that it needs, but does not wait for them. Use this before a call
     /// that is timed, or that must not be slow.

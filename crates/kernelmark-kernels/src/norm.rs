@@ -106,7 +106,9 @@ impl Engine {
                     let norm = *norm;
                     for row in rows.clone() {
                         // SAFETY: the lengths were checked above, and only this thread has the row.
-                        unsafe { norm.row(s.quad(), row, (row + 1).min(rows.end - 1)) };
+                        unsafe {
+                            norm.row(s.quad(), row, Some(row + 1).filter(|&next| next < rows.end))
+                        };
                     }
                 }
             ));
@@ -136,7 +138,7 @@ impl Norm {
     /// # Safety
     /// The row exists in each tensor, and no other thread writes it.
     #[inline(always)]
-    unsafe fn row<S: Simd>(self, s: S, row: usize, next: usize) {
+    unsafe fn row<S: Simd>(self, s: S, row: usize, next: Option<usize>) {
         let Self { cols, gamma, .. } = self;
         let (mut x, out) = (self.x.at(row * cols), self.out.at(row * cols));
         // SAFETY: every access is within the row, or within `gamma` and `beta`, which are as long.
@@ -256,13 +258,9 @@ impl Norm {
 
     /// Runs the pass that writes a row.
     #[inline(always)]
-    fn write<S: Simd>(self, s: S, next: usize, body: impl Fn(usize, usize)) {
-        if self.overflows_l1 {
-            // The end of the row was read last, so it is the part that L1 still holds.
-            for_each_vector_backward(s, self.cols, body);
-        } else {
+    fn write<S: Simd>(self, s: S, next: Option<usize>, body: impl Fn(usize, usize)) {
+        if let Some(next) = next.filter(|_| !self.overflows_l1) {
             let next = self.x.at(next * self.cols);
-
             for_each_vector(
                 s,
                 self.cols,
@@ -272,6 +270,9 @@ impl Norm {
                     body(at, count);
                 },
             );
+        } else {
+            // The end of the row was read last, so it is the part that L1 still holds.
+            for_each_vector_backward(s, self.cols, body);
         }
     }
 }

@@ -158,7 +158,7 @@ impl Pool {
     }
 
     /// Calls `job` once with each of `0..parts`, and returns when all are done. A part may run on
-    /// any thread, so parts must not wait for each other.
+    /// any thread, so it must not wait for a part that has not started.
     pub(crate) fn run(&mut self, parts: usize, job: Job<'_>) {
         let workers = &self.workers[..parts - 1];
         // SAFETY: only the lifetime changes, and every use ends before this function returns.
@@ -182,7 +182,7 @@ impl Pool {
         }
     }
 
-    /// Returns once every worker spins on a core other than the caller's, or patience runs out.
+    /// Returns once a worker spins on each other core that there is one for, or patience runs out.
     ///
     /// The system often wakes a thread on its waker's core, and moves it only after both have wanted
     /// that core for a while. A caller that works in short bursts never gives it that long.
@@ -193,8 +193,15 @@ impl Pool {
             return;
         }
         let deadline = Instant::now() + PATIENCE;
-        for worker in self.workers.iter_mut().take(*CORES - 1) {
-            while !worker.answers_promptly(deadline) && Instant::now() < deadline {}
+        // Whole passes, or the first would fall asleep again while the last is waited for.
+        loop {
+            let workers = self.workers.iter_mut().take(*CORES - 1);
+            let late = workers
+                .map(|worker| worker.answers_promptly(deadline))
+                .filter(|is_prompt| !is_prompt);
+            if late.count() == 0 || Instant::now() >= deadline {
+                return;
+            }
         }
     }
 

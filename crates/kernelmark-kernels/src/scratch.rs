@@ -9,25 +9,26 @@ struct Line([f32; LINE]);
 
 /// Floats that start on a cache line. It only grows, so a warm call allocates nothing.
 #[derive(Clone, Default)]
-pub(crate) struct Buffer(Vec<Line>);
+pub(crate) struct Buffer {
+    lines: Vec<Line>,
+    /// The most floats that were asked for since this was last cleared.
+    pub most_asked: usize,
+}
 
 impl Buffer {
     /// Room for `len` floats with unspecified values, valid until the next call.
     #[inline]
     pub(crate) fn reserve(&mut self, len: usize) -> *mut f32 {
+        self.most_asked = self.most_asked.max(len);
         let lines = len.div_ceil(LINE);
-        if self.0.len() < lines {
-            self.0 = vec![Line([0.0; LINE]); lines];
+        if self.lines.len() < lines {
+            self.lines = vec![Line([0.0; LINE]); lines];
         }
-        self.0.as_mut_ptr().cast()
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len() * LINE
+        self.lines.as_mut_ptr().cast()
     }
 
     pub(crate) fn as_ptr(&self) -> *const f32 {
-        self.0.as_ptr().cast()
+        self.lines.as_ptr().cast()
     }
 }
 

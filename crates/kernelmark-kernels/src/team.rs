@@ -88,13 +88,17 @@ impl Team {
         });
     }
 
-    /// Grows the scratch of the first `parts` to the largest among them. After a job whose tasks
-    /// went to whoever was free, this keeps a repeat from allocating, whoever gets which.
-    pub(crate) fn level_scratch(&mut self, parts: usize) {
+    /// Runs `job`, and then grows the scratch of the first `parts` to the most that any of them asked
+    /// for in it. Where tasks go to whoever is free, this keeps a repeat from allocating.
+    pub(crate) fn with_level_scratch(&mut self, parts: usize, job: impl FnOnce(&mut Self)) {
+        for buffer in self.scratch[..parts].iter_mut().flat_map(Scratch::buffers) {
+            buffer.most_asked = 0;
+        }
+        job(self);
         let scratch = &mut self.scratch[..parts];
         for index in 0..3 {
-            let most =
-                scratch.iter_mut().map(|scratch| scratch.buffers()[index].len()).max().unwrap_or(0);
+            let asked = scratch.iter_mut().map(|scratch| scratch.buffers()[index].most_asked);
+            let most = asked.max().unwrap_or(0);
             for scratch in scratch.iter_mut() {
                 scratch.buffers()[index].reserve(most);
             }

@@ -95,6 +95,11 @@ fn warm_calls_allocate_nothing_and_attention_needs_no_more_for_longer_inputs() {
             )
         });
         assert_eq!(bytes > 0, call == 0);
+        // This grows the caller's scratch alone, which is no reason for the others' to follow.
+        let (row, wide) =
+            (MatRef::new(&data[..1], 1, 1).unwrap(), MatRef::new(&data[..999], 1, 999).unwrap());
+        let out = MatMut::new(&mut c[..999], 1, 999).unwrap();
+        engine.gemm(row, wide, out, &GemmOptions::default().beta(1.0)).unwrap();
     }
 
     let [short, long] = [256, 1024].map(|len| {

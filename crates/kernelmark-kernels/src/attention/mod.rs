@@ -130,30 +130,30 @@ unsafe fn attend<S: Simd>(s: S, team: &mut Team, whole: &Task<'_>) {
     let tasks = kv_heads * tasks_per_head;
     let threads = threads.min(tasks);
     let next = AtomicUsize::new(threads);
-    team.run(threads, |thread, scratch| {
-        // A thread starts on its own task, so the same heads tend to stay in the same caches.
-        let mut index = thread;
-        while index < tasks {
-            // Late queries see the most keys. Starting with them leaves the short tasks for last.
-            let rows = share(
-                rows_per_head,
-                TILE_ROWS,
-                tasks_per_head,
-                tasks_per_head - 1 - index / kv_heads,
-            );
-            let task = whole.part(index % kv_heads, rows);
-            // SAFETY: each task is taken once, and their rows are disjoint.
-            unsafe {
-                if task.query.rows <= decode::MOST_ROWS {
-                    decode::attend(s, &task, scratch)
-                } else {
-                    prefill::attend(s, &task, scratch)
+    let job = |team: &mut Team| {
+        team.run(threads, |thread, scratch| {
+            // A thread starts on its own task, so the same heads tend to stay in the same caches.
+            let mut index = thread;
+            while index < tasks {
+                // Late queries see the most keys. Starting with them leaves the short tasks for last.
+                let rows = share(
+                    rows_per_head,
+                    TILE_ROWS,
+                    tasks_per_head,
+                    tasks_per_head - 1 - index / kv_heads,
+                );
+                let task = whole.part(index % kv_heads, rows);
+                // SAFETY: each task is taken once, and their rows are disjoint.
+                unsafe {
+                    if task.query.rows <= decode::MOST_ROWS {
+                        decode::attend(s, &task, scratch)
+                    } else {
+                        prefill::attend(s, &task, scratch)
+                    }
                 }
+                index = if threads == 1 { index + 1 } else { next.fetch_add(1, Ordering::Relaxed) };
             }
-            index = if threads == 1 { index + 1 } else { next.fetch_add(1, Ordering::Relaxed) };
-        }
-    });
-    if threads > 1 && tasks > threads {
-        team.level_scratch(threads);
-    }
+        })
+    };
+    if threads > 1 && tasks > threads { team.with_level_scratch(threads, job) } else { job(team) }
 }

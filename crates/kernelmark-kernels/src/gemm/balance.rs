@@ -37,31 +37,34 @@ pub(super) unsafe fn solve_pieces<S: Simd>(
         && largest.cycles::<S>() >= LEAST_CYCLES
         && Panelwise::new::<S>(&largest, capacity).is_none()
         && m.saturating_mul(n) <= Backlog::MOST_TASKS;
-    team.run_with_backlogs(parts, |part, scratch, backlogs| {
-        let (own, began) = (piece(part), scratch.tally.begin());
-        let mut worker = Worker { s, capacity, scratch };
-        // SAFETY: the caller's promise, and a backlog gives each of its strips to one thread.
-        unsafe {
-            if balances {
-                worker.multiply_thin_edge(&own);
-                let rest = without_thin_edge::<S>(&own, capacity);
-                worker.multiply_blocks(
-                    &rest,
-                    &Blocking::new::<S>(&rest, capacity),
-                    Some(&backlogs[part]),
-                );
-                for other in others(part, parts) {
-                    worker.help(&without_thin_edge::<S>(&piece(other), capacity), &backlogs[other]);
+    let job = |team: &mut Team| {
+        team.run_with_backlogs(parts, |part, scratch, backlogs| {
+            let (own, began) = (piece(part), scratch.tally.begin());
+            let mut worker = Worker { s, capacity, scratch };
+            // SAFETY: the caller's promise, and a backlog gives each of its strips to one thread.
+            unsafe {
+                if balances {
+                    worker.multiply_thin_edge(&own);
+                    let rest = without_thin_edge::<S>(&own, capacity);
+                    worker.multiply_blocks(
+                        &rest,
+                        &Blocking::new::<S>(&rest, capacity),
+                        Some(&backlogs[part]),
+                    );
+                    for other in others(part, parts) {
+                        worker.help(
+                            &without_thin_edge::<S>(&piece(other), capacity),
+                            &backlogs[other],
+                        );
+                    }
+                } else {
+                    worker.multiply(&own);
                 }
-            } else {
-                worker.multiply(&own);
             }
-        }
-        scratch.tally.end(began, Stage::Macro, 1, own.flops());
-    });
-    if balances {
-        team.level_scratch(parts);
-    }
+            scratch.tally.end(began, Stage::Macro, 1, own.flops());
+        })
+    };
+    if balances { team.with_level_scratch(parts, job) } else { job(team) }
 }
 
 /// The parts 1, 2, 4… further round: few enough not to disturb a large team, yet some of them are

@@ -63,7 +63,28 @@ impl Engine {
         c: MatMut<'_>,
         options: &GemmOptions<'_>,
     ) -> Result<&'static str, Error> {
-        let problem = Problem::new(a, Rhs::Plain(b.view), [b.rows(), b.cols()], &c, options)?;
+        // The smallest products are told apart first: the rules would take a tenth of their time.
+        let views = [&a.view, &b.view, &c.view];
+        with_simd!(self.token, |s| {
+            if direct::is_tiny(s, &self.team, views, options) {
+                let tally = &mut self.team.own_scratch().tally;
+                // SAFETY: the operands are borrowed for this call, and `c` exclusively.
+                unsafe { direct::multiply_tiny(s, views, options, tally)? };
+                return Ok("private-b");
+            }
+        });
+        self.gemm_by_rules(&a, &b, &c, options)
+    }
+
+    #[inline(never)]
+    fn gemm_by_rules(
+        &mut self,
+        &a: &MatRef<'_>,
+        b: &MatRef<'_>,
+        c: &MatMut<'_>,
+        options: &GemmOptions<'_>,
+    ) -> Result<&'static str, Error> {
+        let problem = Problem::new(a, Rhs::Plain(b.view), [b.rows(), b.cols()], c, options)?;
         // SAFETY: the operands are borrowed for this call, and `c` exclusively.
         Ok(with_simd!(self.token, |s| unsafe {
             solve(s, &mut self.team, &problem, options.strategy)
@@ -92,40 +113,7 @@ impl Engine {
 ///
 /// # Safety
 /// The problem is live. If its B is packed, the strategy is `Auto`.
-#[inline(always)]
 unsafe fn solve<S: Simd>(
-    s: S,
-    team: &mut Team,
-    problem: &Problem,
-    strategy: Strategy,
-) -> &'static str {
-    let [m, n, k] = problem.shape();
-    // The smallest products are told apart first: the other rules would take a tenth of their time.
-    if let Rhs::Plain(b) = problem.b
-        && strategy == Strategy::Auto
-        && m > 1
-        && n >= tile::tile_cols::<S>()
-        && k > 0
-        && n.is_multiple_of(S::LANES)
-        && problem.a.is_row_major()
-        && plan::is_direct::<S>(problem, b, team.capacity)
-        && threaded::threads_for::<S>(team, problem) == 1
-    {
-        let tally = &mut team.own_scratch().tally;
-        let began = tally.begin();
-        // SAFETY: the caller's promise, and `b` is the problem's own.
-        unsafe { direct::multiply(s, problem, b, tally) };
-        tally.end(began, profile::Stage::Macro, 1, problem.flops());
-        return "private-b";
-    }
-    // SAFETY: the caller's promise.
-    unsafe { solve_by_rules(s, team, problem, strategy) }
-}
-
-/// # Safety
-/// As [`solve`].
-#[inline(never)]
-unsafe fn solve_by_rules<S: Simd>(
     s: S,
     team: &mut Team,
     problem: &Problem,
@@ -135,7 +123,9 @@ unsafe fn solve_by_rules<S: Simd>(
     let is_auto = strategy == Strategy::Auto;
     let threads = threaded::threads_for::<S>(team, problem);
     let lanes = match problem.b {
-        Rhs::Plain(b) if is_auto && m > 1 && n > 1 => choice::lanes::<S>(problem, b, team.capacity),
+        Rhs::Plain(b) if is_auto && m > 1 && n > 1 && k > 0 => {
+            choice::lanes::<S>(problem, b, team.capacity)
+        }
         _ => Lanes::Row,
     };
     // SAFETY: the caller's promise, and `b` is the problem's own.

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::strip::{Strip, strips};
+use super::strip::{Strip, full_strips, strips};
 use super::tile::{Feed, TILE_ROWS, Tile, tile_cols};
 use crate::simd::Simd;
 
@@ -86,16 +86,26 @@ unsafe fn tiles<S: Simd, const VECTORS: usize, const TRANSPOSED: bool>(
     panels: Range<usize>,
     feed: Feed,
 ) {
-    for rows in strips(0..band.c.rows) {
-        let strip =
-            &Strip { a: band.a.row_range(rows.clone()), c: band.c.row_range(rows), ..*band };
-        for col in panels.clone().map(|panel| panel * tile_cols::<S>()) {
-            // SAFETY: the caller's promise, and each arm has the right number of rows.
-            unsafe {
+    let strip_of = |rows: Range<usize>| Strip {
+        a: band.a.row_range(rows.clone()),
+        c: band.c.row_range(rows),
+        ..*band
+    };
+    let cols = || panels.clone().map(|panel| panel * tile_cols::<S>());
+    let full = full_strips(band.c.rows);
+    // SAFETY: the caller's promise, and each tile has its strip's number of rows.
+    unsafe {
+        // A loop of their own spares most strips the choice of height.
+        for row in (0..full).map(|strip| strip * TILE_ROWS) {
+            let strip = &strip_of(row..row + TILE_ROWS);
+            for col in cols() {
+                Tile::<S, TILE_ROWS, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None);
+            }
+        }
+        for rows in strips(full * TILE_ROWS..band.c.rows) {
+            let strip = &strip_of(rows);
+            for col in cols() {
                 match strip.c.rows {
-                    TILE_ROWS => Tile::<S, TILE_ROWS, VECTORS, TRANSPOSED>::run(
-                        s, strip, col, feed, &mut None,
-                    ),
                     5 => Tile::<S, 5, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
                     4 => Tile::<S, 4, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),
                     3 => Tile::<S, 3, VECTORS, TRANSPOSED>::run(s, strip, col, feed, &mut None),

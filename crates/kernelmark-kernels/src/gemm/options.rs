@@ -4,7 +4,8 @@ use crate::{Activation, MatRef};
 
 /// How a matrix product is tiled and shared among threads.
 ///
-/// Every choice but `Auto` runs as named on any shape, even where it is slow.
+/// Every choice but `Auto` runs as named on any shape, even where it is slow. Only a last few rows
+/// or columns, too few to fill a vector, may take another way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {

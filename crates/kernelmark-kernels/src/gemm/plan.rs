@@ -15,10 +15,14 @@ pub(super) const BAND: usize = 48;
 /// together they should fit the TLB.
 pub(super) const MOST_ROWS: usize = 16 * BAND;
 
-/// The size, a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
+/// The size, `len` or a multiple of `grain`, that cuts `len` into equal blocks of at most about `most`.
 #[inline]
 pub(super) fn even_block(len: usize, most: usize, grain: usize) -> usize {
-    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(grain) }
+    if len <= most {
+        len
+    } else {
+        len.div_ceil(len.div_ceil(most)).next_multiple_of(grain).min(len)
+    }
 }
 
 /// Whether a row of the tile is four cache lines, as with AVX-512. Such a tile reads little of A for
@@ -162,4 +166,17 @@ pub(super) fn reads_in_place<S: Simd>(rows: usize, b: View, capacity: Capacity) 
     // A load that straddles two lines costs two, each time that a strip makes it.
     let is_aligned = ((b.at(0, 0).addr() / size_of::<f32>()) | b.row_step).is_multiple_of(S::LANES);
     rows <= TILE_ROWS || (is_compact && (is_aligned || rows < 2 * BAND))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_never_larger_than_what_it_cuts() {
+        assert_eq!(
+            [even_block(48, 42, 64), even_block(130, 64, 16), even_block(9, 9, 4)],
+            [48, 48, 9]
+        );
+    }
 }

@@ -73,7 +73,7 @@ impl Problem {
 
     #[inline(always)]
     pub(super) fn flops(&self) -> usize {
-        (2 * self.c.rows * self.c.cols).saturating_mul(self.a.cols)
+        (self.c.rows * self.c.cols * 2).saturating_mul(self.a.cols)
     }
 
     /// One thread's time at two FMAs a cycle.

@@ -35,7 +35,7 @@ pub struct GemmProfile {
     pub macro_kernel: ProfileLevel,
     /// One block of B against all its rows of A, with their packing and the epilogue.
     pub middle_kernel: ProfileLevel,
-    /// The register tiles, counted one by one and timed a row or more at a time. The first row of
+    /// The register tiles, counted one by one and timed in rows or columns. The first row of
     /// a block may pack B as it goes, and that time counts here.
     pub micro_kernel: ProfileLevel,
     /// The copies and transpositions that are passes of their own. They do no arithmetic.

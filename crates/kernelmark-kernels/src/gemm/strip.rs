@@ -26,6 +26,13 @@ pub(crate) fn strips(Range { mut start, end }: Range<usize>) -> impl Iterator<It
     })
 }
 
+/// How many of the [`strips`] of this many rows have [`TILE_ROWS`]. They come first.
+#[inline(always)]
+pub(super) fn full_strips(rows: usize) -> usize {
+    const EVENED: [u8; TILE_ROWS] = [0, 2, 1, 1, 1, 0];
+    (rows / TILE_ROWS).saturating_sub(EVENED[rows % TILE_ROWS].into())
+}
+
 /// `c = alpha·a·b + beta·c` for one row of tiles.
 ///
 /// It is *live* while `a` and `c` are row-major with 1 to [`TILE_ROWS`] rows, `b` has `a.cols` rows
@@ -151,5 +158,19 @@ impl Strip {
     #[inline(always)]
     fn certain_lookahead(&self) -> Option<Lookahead> {
         Some(self.lookahead.unwrap_or(Lookahead::idle(self.a)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_full_strips_come_first() {
+        for rows in 0..40 {
+            for (index, strip) in strips(0..rows).enumerate() {
+                assert_eq!(strip.len() == TILE_ROWS, index < full_strips(rows), "{rows} rows");
+            }
+        }
     }
 }

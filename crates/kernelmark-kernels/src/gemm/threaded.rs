@@ -80,20 +80,20 @@ fn with_spare_rows<S: Simd>(
         rows.end - (index + 1) * spare_rows..rows.end - index * spare_rows
     };
     let next_spare = AtomicUsize::new(0);
-    team.run(parts, |part, scratch| {
-        let [rows, cols] = grid.rectangle(part);
-        solve(&problem.rectangle(rows.start..rows.end - spares * spare_rows, cols), scratch);
-        if spares > 0 {
-            let claim = || Some(next_spare.fetch_add(1, Ordering::Relaxed));
-            for index in std::iter::from_fn(claim).take_while(|&index| index < spares * parts) {
-                let [rows, cols] = grid.rectangle(index % parts);
-                solve(&problem.rectangle(spare(rows, index / parts), cols), scratch);
+    let job = |team: &mut Team| {
+        team.run(parts, |part, scratch| {
+            let [rows, cols] = grid.rectangle(part);
+            solve(&problem.rectangle(rows.start..rows.end - spares * spare_rows, cols), scratch);
+            if spares > 0 {
+                let claim = || Some(next_spare.fetch_add(1, Ordering::Relaxed));
+                for index in std::iter::from_fn(claim).take_while(|&index| index < spares * parts) {
+                    let [rows, cols] = grid.rectangle(index % parts);
+                    solve(&problem.rectangle(spare(rows, index / parts), cols), scratch);
+                }
             }
-        }
-    });
-    if spares > 0 {
-        team.level_scratch(parts);
-    }
+        })
+    };
+    if spares > 0 { team.with_level_scratch(parts, job) } else { job(team) }
 }
 
 /// # Safety

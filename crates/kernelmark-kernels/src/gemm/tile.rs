@@ -48,8 +48,8 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>
     /// Computes the strip's tile at column `col`.
     ///
     /// # Safety
-    /// The strip is live, has `ROWS` rows, and has the tile's columns. A packing feed has room for
-    /// a panel.
+    /// The strip is live, but that `TRANSPOSED` gives A's layout. It has `ROWS` rows and the tile's
+    /// columns. A packing feed has room for a panel.
     #[inline(always)]
     pub(super) unsafe fn run(
         s: S,
@@ -179,13 +179,17 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>
     /// cost as much as two more terms of the sum.
     #[inline(always)]
     unsafe fn store(&mut self, s: S, strip: &Strip, c: *mut f32) {
+        const ONE: u32 = 1.0_f32.to_bits();
+        const SIGN: u32 = (-0.0_f32).to_bits();
         let step = strip.c.row_step;
         // SAFETY: the factors are read through references, and `update` stays within the tile.
         unsafe {
             // Read afresh for each tile: hoisted, they are spilled and reloaded in the inner loop.
-            let alpha = std::ptr::read_volatile(&strip.alpha);
-            let beta = std::ptr::read_volatile(&strip.beta);
-            if alpha != 1.0 {
+            // They are tested as integers, since the vector units have a queue of FMAs to work off.
+            let [alpha_bits, beta_bits] = [&strip.alpha, &strip.beta]
+                .map(|factor| std::ptr::from_ref(factor).cast::<u32>().read_volatile());
+            let (alpha, beta) = (f32::from_bits(alpha_bits), f32::from_bits(beta_bits));
+            if alpha_bits != ONE {
                 self.update(
                     c,
                     step,
@@ -193,14 +197,14 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>
                     |sum, _, _| s.mul(sum, s.splat(alpha)),
                 );
             }
-            if beta == 1.0 {
+            if beta_bits == ONE {
                 self.update(
                     c,
                     step,
                     #[inline(always)]
                     |sum, c, lanes| s.add(s.load_first(c, lanes), sum),
                 );
-            } else if beta != 0.0 {
+            } else if beta_bits & !SIGN != 0 {
                 self.update(
                     c,
                     step,

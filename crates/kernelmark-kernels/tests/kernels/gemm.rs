@@ -317,4 +317,9 @@ fn a_side_of_zero() {
         case.check([1]);
         Case { beta: 0.0, ..case }.check([1]);
     }
+    for mut engine in engines(2) {
+        let (a, b) = (MatRef::new(&[], usize::MAX, 0).unwrap(), MatRef::new(&[], 0, 0).unwrap());
+        let c = MatMut::new(&mut [], usize::MAX, 0).unwrap();
+        assert_eq!(engine.gemm(a, b, c, &GemmOptions::default()), Ok(()));
+    }
 }

@@ -66,14 +66,18 @@ pub(super) fn unsupported(step: &Step) -> Error {
 }
 
 /// The operands and result of each product of a batch.
+#[inline]
 pub(super) fn products<'a>(
     dims: &MatMulDims,
     a: &'a [f32],
     b: &'a [f32],
     out: &'a mut [f32],
 ) -> impl Iterator<Item = (&'a [f32], &'a [f32], &'a mut [f32])> {
-    let operands = a.chunks(dims.m * dims.k).zip(b.chunks(dims.k * dims.n));
-    operands.zip(out.chunks_mut(dims.m * dims.n)).map(|((a, b), out)| (a, b, out))
+    let MatMulDims { m, n, k, .. } = *dims;
+    // Zipped chunks would count themselves by dividing, which shows in the time of a small product.
+    out.chunks_mut(m * n)
+        .enumerate()
+        .map(move |(batch, out)| (&a[batch * m * k..][..m * k], &b[batch * k * n..][..k * n], out))
 }
 
 pub(super) fn transpose(dims: &TransposeDims, x: &[f32], out: &mut [f32]) {

@@ -187,19 +187,19 @@ fn translate(activation: Activation) -> Option<kernels::Activation> {
 }
 
 /// A matrix of `rows` and `cols`, which is stored the other way round if `transposed`.
+#[inline(always)]
 pub(super) fn matrix(
     data: &[f32],
     rows: usize,
     cols: usize,
     transposed: bool,
 ) -> Result<MatRef<'_>, kernels::Error> {
-    if transposed {
-        MatRef::new(data, cols, rows).map(MatRef::transposed)
-    } else {
-        MatRef::new(data, rows, cols)
-    }
+    let (rows, cols) = if transposed { (cols, rows) } else { (rows, cols) };
+    let stored = MatRef::new(data, rows, cols)?;
+    Ok(if transposed { stored.transposed() } else { stored })
 }
 
+#[inline(always)]
 fn matmul<'a>(
     engine: &mut Engine,
     dims: &MatMulDims,
@@ -210,9 +210,9 @@ fn matmul<'a>(
 ) -> Result<(), kernels::Error> {
     let MatMulDims { m, n, k, .. } = *dims;
     for (batch, (a, b, out)) in products(dims, a, b, out).enumerate() {
-        options.residual = residual
-            .map(|residual| MatRef::new(&residual[batch * m * n..][..m * n], m, n))
-            .transpose()?;
+        if let Some(residual) = residual {
+            options.residual = Some(MatRef::new(&residual[batch * m * n..][..m * n], m, n)?);
+        }
         engine.gemm(
             matrix(a, m, k, dims.transpose_a)?,
             matrix(b, k, n, dims.transpose_b)?,
