@@ -15,3 +15,11 @@ pub fn to_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
         _ => Cow::Borrowed(bytes),
     }
 }
+
+/// Whether reading `json` gave `error` because the text stops early.
+pub fn is_cut_short(json: &[u8], error: &serde_json::Error) -> bool {
+    // In a field that it skips, serde_json takes a number that stops at `1.` for a syntax error.
+    let mut values = serde_json::Deserializer::from_slice(json).into_iter::<serde_json::Value>();
+    error.is_eof()
+        || error.is_syntax() && values.find_map(Result::err).is_some_and(|error| error.is_eof())
+}

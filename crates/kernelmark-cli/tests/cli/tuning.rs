@@ -200,4 +200,6 @@ fn winners_of_format_1_are_still_used() {
     let folder = folder
         .with("newer.json", &saved("k.c.tuned.json").replace("\"format\": 1", "\"format\": 99"));
     folder.assert_exits("check k.c saxpy:n=4096 --winners newer.json", 2, "it has format 99");
+    let folder = folder.with("cut.json", r#"{"format": 1, "winners": [{"median_ns": 1."#);
+    folder.assert_exits("check k.c saxpy:n=4096 --winners cut.json", 2, "it is cut short");
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{BenchResult, FORMAT, Finding, Record};
+use crate::text::{is_cut_short, to_utf8};
 use crate::{Error, Result};
 
 /// What one finished case adds to a record. It is one line of the journal, so that a comparison is
@@ -47,7 +48,8 @@ impl Record {
         struct Version {
             format: u64,
         }
-        let bytes = &*crate::text::to_utf8(bytes);
+        let bytes = &*to_utf8(bytes);
+        let malformed = |error| malformed(bytes, error);
         let mut versions = serde_json::Deserializer::from_slice(bytes).into_iter::<Version>();
         let Version { format } =
             versions.next().ok_or_else(|| not_a_record("it is empty"))?.map_err(malformed)?;
@@ -63,7 +65,7 @@ impl Record {
             match entry {
                 Ok(entry) => record.add(entry),
                 // The run was killed in the middle of its last line.
-                Err(error) if error.is_eof() => break,
+                Err(error) if is_cut_short(journal, &error) => break,
                 Err(error) => return Err(malformed(error)),
             }
         }
@@ -117,10 +119,14 @@ fn not_a_record(cause: impl std::fmt::Display) -> Error {
         .with_help("records come from the --json option")
 }
 
-fn malformed(error: serde_json::Error) -> Error {
-    match error.is_eof() {
-        true => Error::invalid(format!("the record is cut short: {error}"))
-            .with_help("copy it again from where it was written"),
+fn malformed(json: &[u8], error: serde_json::Error) -> Error {
+    match is_cut_short(json, &error) {
+        true => Error::invalid(format!(
+            "the record is cut short at line {} column {}",
+            error.line(),
+            error.column()
+        ))
+        .with_help("copy it again from where it was written"),
         false => not_a_record(error),
     }
 }

@@ -64,6 +64,23 @@ fn a_journal_cut_anywhere_keeps_its_finished_cases() {
 }
 
 #[test]
+fn a_record_cut_anywhere_is_called_cut_short() {
+    for cut in 1..FORMAT_1.trim_end().len() {
+        let error = Record::parse(&FORMAT_1.as_bytes()[..cut]).unwrap_err();
+        assert!(error.message().contains("cut short"), "cut at {cut}: {error}");
+    }
+}
+
+#[test]
+fn a_journal_may_be_cut_in_a_field_of_a_later_release() {
+    let whole = Record::parse(FORMAT_1_JOURNAL.as_bytes()).unwrap();
+    for number in ["-", "1.", "1e", "1.5e-"] {
+        let journal = format!(r#"{FORMAT_1_JOURNAL}{{"later": {number}"#);
+        assert_eq!(Record::parse(journal.as_bytes()).unwrap(), whole, "{number}");
+    }
+}
+
+#[test]
 fn nothing_saved_is_ever_overwritten_but_a_record() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.json");
@@ -78,7 +95,7 @@ fn nothing_saved_is_ever_overwritten_but_a_record() {
 #[test]
 fn unreadable_records_say_why() {
     for (text, expected) in [
-        (&FORMAT_1[..500], "cut short"),
+        (r#"{"format": 1, "note": 1.}"#, "not a kernelmark record"),
         (r#"{"format": 2}"#, "has format 2"),
         ("m,n,k", "not a kernelmark record"),
         ("", "empty"),

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use kernelmark_core::record::{BenchResult, write_atomically};
-use kernelmark_core::text::to_utf8;
+use kernelmark_core::text::{is_cut_short, to_utf8};
 use kernelmark_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -74,9 +74,9 @@ impl Winners {
             Ok(bytes) if !bytes.is_empty() => to_utf8(&bytes).into_owned(),
             _ => return Ok(Self { format: FORMAT, winners: Vec::new(), path: path.to_owned() }),
         };
-        let malformed = |error: serde_json::Error| match error.is_eof() {
+        let malformed = |error: serde_json::Error| match is_cut_short(&bytes, &error) {
             true => refuse(
-                format!("it is cut short: {error}"),
+                format!("it is cut short at line {} column {}", error.line(), error.column()),
                 "copy it again, or remove it and tune again",
             ),
             false => refuse(
