@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::{Activation, Op};
 use crate::random::Random;
+use crate::reference::long_sums;
 use crate::{DType, Problem, Result, Role, Tensor, TensorSpec};
 
 /// One set of contents for a problem's inputs.
@@ -18,19 +19,22 @@ pub enum Probe {
     Large,
     /// Harsh: logits below -89, rows so small that eps matters.
     Small,
+    /// Harsh: zeros and powers of two, on which a long sum is exact.
+    Countable,
     /// New plain contents, for checking again what is being timed.
     Fresh(u64),
 }
 
 impl Probe {
     /// The probes that come before any timing.
-    pub const INITIAL: [Self; 3] = [Self::First, Self::Large, Self::Small];
+    pub const INITIAL: [Self; 4] = [Self::First, Self::Large, Self::Small, Self::Countable];
 
     /// The probes of a check that no timing follows. The last catches a kernel that works only once.
-    pub const WITHOUT_TIMING: [Self; 4] = [Self::First, Self::Large, Self::Small, Self::Fresh(0)];
+    pub const WITHOUT_TIMING: [Self; 5] =
+        [Self::First, Self::Large, Self::Small, Self::Countable, Self::Fresh(0)];
 
     pub(crate) fn is_harsh(self) -> bool {
-        matches!(self, Self::Large | Self::Small)
+        matches!(self, Self::Large | Self::Small | Self::Countable)
     }
 
     pub(super) fn number(self) -> u64 {
@@ -39,13 +43,19 @@ impl Probe {
             Self::Large => 1,
             Self::Small => 2,
             Self::Fresh(round) => 3 + round,
+            Self::Countable => u64::MAX,
         }
     }
 
     /// Whether the problem has any contents of this sort.
     pub(super) fn applies_to(self, problem: &Problem) -> bool {
-        !self.is_harsh()
-            || (0..problem.tensors.len()).any(|tensor| hazard(problem, tensor).is_some())
+        match self {
+            Self::First | Self::Fresh(_) => true,
+            Self::Large | Self::Small => {
+                (0..problem.tensors.len()).any(|tensor| hazard(problem, tensor).is_some())
+            }
+            Self::Countable => long_sums::applies_to(problem),
+        }
     }
 
     /// The contents of one tensor, unless the kernel only writes it.
@@ -63,6 +73,10 @@ impl Probe {
             return Some(Arc::clone(given));
         }
         (spec.role != Role::Output).then_some(())?;
+        if probe == Self::Countable && !spec.dtype.is_integer() {
+            let random = Random::new(seed, &[probe.number(), index as u64]);
+            return long_sums::contents(problem, index, random).ok().map(Arc::new);
+        }
         let hazard = hazard(problem, index).filter(|_| probe.is_harsh());
         probe.random(spec, index, seed, hazard).ok().map(Arc::new)
     }
@@ -105,6 +119,7 @@ impl fmt::Display for Probe {
             Self::First => "the first inputs",
             Self::Large => "harsh inputs, very large",
             Self::Small => "harsh inputs, very small",
+            Self::Countable => "inputs whose sums are exact",
             Self::Fresh(_) => "new inputs, after earlier calls",
         })
     }

@@ -9,7 +9,7 @@ use crate::device::OutInit;
 use crate::problem::Definition;
 use crate::random::Random;
 use crate::record::{Check, CheckKind};
-use crate::reference::{self, Answer, Effort};
+use crate::reference::{self, Answer, Effort, long_sums};
 use crate::{DType, Error, ErrorKind, Precision, Result, Tensor};
 
 /// What a kernel is held to.
@@ -88,14 +88,21 @@ impl Workspace {
         mut standard: Standard,
     ) -> Result<(Check, Result<()>)> {
         let mut judged = self.against_answers(tensors, standard)?;
-        if judged.1.is_err() && matches!(self.problem.definition, Definition::Kernel { .. }) {
+        let is_exact = self.probe == Probe::Countable;
+        if judged.1.is_err()
+            && !is_exact
+            && matches!(self.problem.definition, Definition::Kernel { .. })
+        {
             standard.is_thorough = true;
             judged = self.against_answers(tensors, standard)?;
         }
         let (mut check, Err(mut error)) = judged else {
             return self.against_given(tensors, standard, judged.0);
         };
-        if let Some(lower) = self.passing_precision(tensors, standard)? {
+        if is_exact {
+            error =
+                error.with_help("a term is dropped or counted twice; check the ends of the loops");
+        } else if let Some(lower) = self.passing_precision(tensors, standard)? {
             let (loss, value) = match lower {
                 Precision::Relative(_) => {
                     (format!("by about {lower} of each value"), lower.to_string())
@@ -108,6 +115,7 @@ impl Workspace {
             error = error.at(format!("precision is lost, {loss}")).with_help(help);
         }
         if self.problem.flops == 0
+            && !is_exact
             && check.worst_over_tolerance < 1000.0
             && !tensors.iter().any(|out| out.dtype().is_integer())
         {
@@ -207,13 +215,19 @@ impl Workspace {
         // The first check is the thorough one. Later ones look for a change of behaviour.
         let budget_ns = match self.probe {
             Probe::First => 1e9,
-            Probe::Large | Probe::Small => 1e8,
+            Probe::Large | Probe::Small | Probe::Countable => 1e8,
             Probe::Fresh(_) => 2e7,
         };
         let effort = Effort { budget_ns, measures_sensitivity: standard.is_thorough };
         let mut random = Random::new(self.seed, &[self.probe.number(), u64::MAX]);
         if !self.answers.outlive_their_probe {
             self.answers.known.clear();
+        }
+        if self.probe == Probe::Countable {
+            let answers: Rc<[Answer]> =
+                long_sums::answers(&self.problem, &self.contents, standard.precision)?.into();
+            self.answers.known.push((self.probe, standard, Rc::clone(&answers)));
+            return Ok(answers);
         }
         let answers: Rc<[Answer]> = reference::answers(
             &self.problem,

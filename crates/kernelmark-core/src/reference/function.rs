@@ -21,21 +21,11 @@ pub(super) fn evaluate(
     random: &mut Random,
 ) -> Estimates {
     let mut answer = |nudge: f64| {
-        let (mut inputs, mut out) = (Vec::new(), Vec::new());
-        for (spec, tensor) in problem.tensors.iter().zip(contents) {
-            // Whole numbers may be indices or counts, which a nudge would change outright.
-            let mut nudged = |value: &f32| match *value as i32 as f32 == *value {
-                true => f64::from(*value),
-                false => f64::from(*value) * if random.coin() { 1.0 + nudge } else { 1.0 - nudge },
-            };
-            let values = tensor.as_ref().map_or_else(
-                || vec![0.0; spec.elements()],
-                |t| t.values().iter().map(&mut nudged).collect(),
-            );
-            if spec.role.is_written() { out = values } else { inputs.push(values) }
-        }
-        reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut out);
-        out
+        // Whole numbers may be indices or counts, which a nudge would change outright.
+        call(problem, reference, contents, |value| match value as i32 as f32 == value {
+            true => f64::from(value),
+            false => f64::from(value) * if random.coin() { 1.0 + nudge } else { 1.0 - nudge },
+        })
     };
     let values = answer(0.0);
     let mut movements: Vec<f64> = values.iter().map(|value| U * value.abs()).collect();
@@ -45,6 +35,33 @@ pub(super) fn evaluate(
         }
     }
     estimates(problem, values, &movements, &[], rounding)
+}
+
+/// The reference's output, with each input value passed through `widen`.
+pub(super) fn call(
+    problem: &Problem,
+    reference: &ReferenceFn,
+    contents: &[Option<Arc<Tensor>>],
+    mut widen: impl FnMut(f32) -> f64,
+) -> Vec<f64> {
+    let (mut inputs, mut out) = (Vec::new(), Vec::new());
+    for (spec, tensor) in problem.tensors.iter().zip(contents) {
+        let values = tensor.as_ref().map_or_else(
+            || vec![0.0; spec.elements()],
+            |tensor| tensor.values().iter().copied().map(&mut widen).collect(),
+        );
+        if spec.role.is_written() { out = values } else { inputs.push(values) }
+    }
+    reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut out);
+    out
+}
+
+/// About how many terms are summed into each of this many outputs.
+pub(super) fn terms(problem: &Problem, outputs: usize) -> f64 {
+    // With no cost given, the largest tensor may all be summed into this one.
+    let largest = problem.tensors.iter().map(|tensor| tensor.elements()).max().unwrap_or(0);
+    let all_terms = if problem.flops == 0 { largest as f64 } else { problem.flops as f64 / 2.0 };
+    (all_terms / outputs as f64).max(1.0)
 }
 
 /// The units of error of `values`, which a nudge of the inputs moves by `movements`. A reference that
@@ -58,10 +75,7 @@ pub(super) fn estimates(
 ) -> Estimates {
     // A formula may cancel inside, as 1 + tanh does, which no nudge of its inputs shows.
     let typical = U * typical_size(&values);
-    // With no cost given, the largest tensor may all be summed into this one.
-    let largest = problem.tensors.iter().map(|tensor| tensor.elements()).max().unwrap_or(0);
-    let all_terms = if problem.flops == 0 { largest as f64 } else { problem.flops as f64 / 2.0 };
-    let terms = (all_terms / values.len() as f64).max(1.0);
+    let terms = terms(problem, values.len());
     let mut estimates = Estimates::new(values.len());
     for (index, (value, movement)) in values.into_iter().zip(movements).enumerate() {
         let unit = (terms.sqrt() + 2.0 * rounding.read / U) * (movement + typical);

@@ -8,6 +8,7 @@ mod elementwise;
 mod erf;
 mod function;
 mod kernel;
+pub(crate) mod long_sums;
 mod matmul;
 mod partial;
 mod rows;

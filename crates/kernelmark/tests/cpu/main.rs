@@ -2,6 +2,7 @@
 
 mod built_in;
 mod closures;
+mod long_sums;
 mod patterns;
 mod timing;
 mod wrong;

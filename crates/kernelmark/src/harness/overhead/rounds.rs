@@ -61,7 +61,7 @@ impl Arm for Rounds<'_> {
         let number = match probe {
             Probe::First => 0,
             Probe::Fresh(round) => round + 1,
-            Probe::Large | Probe::Small => return Ok(None),
+            Probe::Large | Probe::Small | Probe::Countable => return Ok(None),
         };
         Ok(Some(Checked { check: Check::new(CheckKind::Full), verdict: (self.verify)(number) }))
     }
