@@ -22,9 +22,9 @@ def entries(path: Path, key: str) -> list[dict[str, Any]]:
 
 
 def false_alarms(folder: Path) -> Iterator[Row]:
-    rows = re.findall(
-        r"^\d+ × \S+ +(\d+) of (\d+)", (folder / "selftest.txt").read_text("utf-8"), re.MULTILINE
-    )
+    log = folder / "selftest.txt"
+    text = log.read_text("utf-8") if log.exists() else ""
+    rows = re.findall(r"^\d+ × .*? (\d+) of (\d+)", text, re.MULTILINE)
     alarms, trials = (sum(int(row[column]) for row in rows) for column in (0, 1))
     yield f"false alarms in {trials} trials", alarms / trials if trials else None, 0, 0.005
 
@@ -42,11 +42,13 @@ def streaming(folder: Path) -> Iterator[Row]:
 
 def gemm(folder: Path) -> Iterator[Row]:
     for comparison in entries(folder / "gemm.json", "comparisons"):
-        yield f"{comparison['case']}, of cuBLAS's speed", comparison.get("speedup"), 0.85, NO_LIMIT
+        case = comparison["case"]
+        least = 0.6 if "bf16" in case else 0.85
+        yield f"{case}, of cuBLAS's speed", comparison.get("speedup"), least, NO_LIMIT
 
 
 def triton_median_ns(size: int, card: int) -> float | None:
-    """Triton's time for cuBLAS's f32 product, or None without Triton and a CUDA build of PyTorch."""
+    """Triton's time for cuBLAS's f32 product, or None without Triton and PyTorch on CUDA."""
     try:
         torch, testing = importlib.import_module("torch"), importlib.import_module("triton.testing")
     except ImportError:

@@ -1,18 +1,21 @@
-//! The tuned CPU kernels against their rivals. It rewrites the tables in `docs/cpu-speed.md`.
+//! The tuned CPU kernels against their rivals. It rewrites the tables in `docs/cpu-speed.md` and
+//! `docs/layer-speed.md`.
 //!
-//! `speed DEEPBENCH.csv [TABLE]…`. Each figure is the median of three paired runs, or for a crate one.
+//! `speed DEEPBENCH.csv [TABLE]…` makes those of the first page, and `speed layers [TABLE]…` the others.
 
+mod accuracy;
+mod layers;
+mod paired;
 mod streaming;
 
-use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use kernelmark::record::{Finding, Record};
-use kernelmark::{Measurement, Verdict};
-use kernelmark_core::patterns::parse_cases;
+use kernelmark::Verdict;
 use kernelmark_core::random::Random;
 
-const DOC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cpu-speed.md");
+use paired::{Runs, compare, median, names, summary};
+
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
 const RUNS: usize = 3;
 const TABLES: [&str; 8] =
     ["gemm-1", "gemm-2", "deepbench", "random", "gemv", "streaming", "fusion-1", "fusion-2"];
@@ -26,11 +29,16 @@ const UNSEEN_SEED: u64 = 20_261_225;
 
 fn main() {
     let args: Vec<String> = env::args().skip(1).collect();
-    let (deepbench, chosen) = args.split_first().expect("usage: speed DEEPBENCH.csv [TABLE]…");
-    for name in TABLES
-        .into_iter()
-        .filter(|name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
-    {
+    let (deepbench, chosen) =
+        args.split_first().expect("usage: speed DEEPBENCH.csv|layers [TABLE]…");
+    let is_chosen = |name: &&str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    if deepbench == "layers" {
+        for (name, table) in layers::TABLES.into_iter().filter(|(name, _)| is_chosen(name)) {
+            rewrite("layer-speed.md", name, &table());
+        }
+        return;
+    }
+    for name in TABLES.into_iter().filter(is_chosen) {
         let table = match name {
             "gemm-1" => against_all(1),
             "gemm-2" => against_all(2),
@@ -41,15 +49,17 @@ fn main() {
             "fusion-1" => against_one("unfused", FUSED, 1),
             _ => against_one("unfused", FUSED, 2),
         };
-        println!("{name}\n{table}");
-        let (doc, marker) = (fs::read_to_string(DOC).unwrap(), format!("<!-- {name} -->\n"));
-        let (before, rest) = doc.split_once(&marker).unwrap();
-        fs::write(
-            DOC,
-            format!("{before}{marker}{table}{}", &rest[rest.find("<!-- end -->").unwrap()..]),
-        )
-        .unwrap();
+        rewrite("cpu-speed.md", name, &table);
     }
+}
+
+fn rewrite(page: &str, name: &str, table: &str) {
+    println!("{name}\n{table}");
+    let path = format!("{DOCS}/{page}");
+    let (doc, marker) = (fs::read_to_string(&path).unwrap(), format!("<!-- {name} -->\n"));
+    let (before, rest) = doc.split_once(&marker).unwrap();
+    let after = &rest[rest.find("<!-- end -->").unwrap()..];
+    fs::write(path, format!("{before}{marker}{table}{after}")).unwrap();
 }
 
 fn deepbench_cases(path: &str) -> String {
@@ -79,76 +89,11 @@ fn random_cases() -> String {
     (0..30).map(|_| case()).collect::<Vec<_>>().join(" ")
 }
 
-/// `tuned` against a rival on one case, in each run.
-#[derive(Clone, Default)]
-struct Runs {
-    findings: Vec<Finding>,
-    rates: Vec<f64>,
-}
-
-impl Runs {
-    fn speedup(&self) -> f64 {
-        median(self.findings.iter().map(|finding| finding.speedup.unwrap()))
-    }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    Measurement::new(values.collect()).unwrap().median_ns()
-}
-
-fn names(cases: &str) -> Vec<String> {
-    parse_cases(&cases.split(' ').collect::<Vec<_>>())
-        .unwrap()
-        .iter()
-        .map(ToString::to_string)
-        .collect()
-}
-
-fn compare(rival: &str, cases: &str, threads: usize) -> Vec<Runs> {
-    let mut all = vec![Runs::default(); names(cases).len()];
-    for _ in 0..if CRATES.contains(&rival) { 1 } else { RUNS } {
-        let mut bench = Command::new(env::current_exe().unwrap().with_file_name("against"));
-        bench
-            .env("RIVAL", rival)
-            .env("CASES", cases)
-            .env("MATMUL_NUM_THREADS", threads.to_string());
-        // These two would hold OpenBLAS to a slower kernel.
-        bench.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
-        bench.args([
-            "--bench",
-            "--time",
-            // A pair with a spinning pool takes over 10 ms, and the interval needs some dozens.
-            if threads > 1 { "1s" } else { "300ms" },
-            "--json",
-            "-",
-            "--threads",
-            &threads.to_string(),
-        ]);
-        let output = bench.stderr(Stdio::inherit()).output().unwrap();
-        assert!(output.status.success(), "the comparison with {rival} failed");
-        let record = Record::parse(&output.stdout).unwrap();
-        for (runs, comparison) in all.iter_mut().zip(&record.comparisons) {
-            runs.findings.push(comparison.finding.clone());
-            runs.rates.push(record.result(&comparison.b).unwrap().flops_per_s().unwrap() / 1e9);
-        }
-    }
-    all
-}
-
-fn summary(speedups: impl Iterator<Item = f64>) -> String {
-    let speedups: Vec<f64> = speedups.collect();
-    let mean =
-        (speedups.iter().map(|speedup| speedup.ln()).sum::<f64>() / speedups.len() as f64).exp();
-    format!(
-        "geometric mean **{mean:.2}**, lowest {:.2}",
-        speedups.iter().copied().fold(f64::INFINITY, f64::min)
-    )
-}
-
 fn against_all(threads: usize) -> String {
     let rivals: Vec<&str> = LIBRARIES.into_iter().chain(CRATES).collect();
+    let runs = |rival| if CRATES.contains(rival) { 1 } else { RUNS };
     let results: Vec<Vec<Runs>> =
-        rivals.iter().map(|rival| compare(rival, GEMM, threads)).collect();
+        rivals.iter().map(|rival| compare(rival, GEMM, threads, runs(rival), &[])).collect();
     let mut table = format!(
         "| Case | GFLOP/s | Fastest library | {} |\n|---|--:|--:|{}\n",
         rivals.join(" | "),
@@ -175,7 +120,7 @@ fn against_all(threads: usize) -> String {
 }
 
 fn against_one(rival: &str, cases: &str, threads: usize) -> String {
-    let results = compare(rival, cases, threads);
+    let results = compare(rival, cases, threads, RUNS, &[]);
     let mut table =
         format!("| Case | GFLOP/s | {rival} | Runs called slower |\n|---|--:|--:|--:|\n");
     for (case, runs) in names(cases).iter().zip(&results) {

@@ -1,13 +1,14 @@
 //! A bench whose cases go wrong in every way that a kernel can.
 //!
 //! It notes its workers' ids and its set-ups as files in the current folder. In a folder called
-//! `new` it plays a later revision of itself.
+//! `new` it plays a later revision of itself. A file called `device` names the device to run on.
 
 use std::fs::File;
 use std::process::{self, Command, ExitCode};
 use std::time::Duration;
 
-use kernelmark::{Bench, FnKernel, Operation};
+use kernelmark::device::{Binding, Launch};
+use kernelmark::{Bench, Cpu, Device, Error, FnKernel, Kernel, Operation, Problem, Result};
 
 fn double(n: usize, name: &str) -> Operation {
     let reference = |inputs: &[&[f64]], out: &mut [f64]| {
@@ -18,6 +19,7 @@ fn double(n: usize, name: &str) -> Operation {
 
 fn right(inputs: &[&[f32]], out: &mut [f32]) {
     out.iter_mut().zip(inputs[0]).for_each(|(out, x)| *out = 2.0 * x);
+    test_support::clock::spend(10_000);
 }
 
 fn slow(inputs: &[&[f32]], out: &mut [f32]) {
@@ -33,44 +35,64 @@ fn hang() {
     std::thread::sleep(Duration::from_secs(600));
 }
 
+/// A kernel that supports no case.
+struct Declines;
+
+impl Kernel for Declines {
+    fn name(&self) -> &str {
+        "k"
+    }
+
+    fn prepare(&self, _: &dyn Device, _: &Problem, _: &[Vec<Binding>]) -> Result<Box<dyn Launch>> {
+        Err(Error::unsupported("not any more"))
+    }
+}
+
 fn main() -> ExitCode {
     let is_new = std::env::current_dir().unwrap().ends_with("new");
     if std::env::var_os("KERNELMARK_WORKER").is_some() {
         print!("printed before the harness starts, with no newline");
     }
     let mut bench = Bench::new();
-    let mut faulty = |name: &str, from_call: u32, fault: fn()| {
-        let mut calls = 0;
+    match std::fs::read_to_string("device").as_deref() {
+        Ok("own") => bench.own_device("mine", || {
+            File::create(format!("opened-by-{}", process::id())).unwrap();
+            Ok(Cpu::new())
+        }),
+        Ok(name) => bench.device(name),
+        Err(_) => &mut bench,
+    };
+    let mut faulty = |name: &str, waits_for_timing: bool, fault: fn()| {
         bench.pattern(double(64, name)).kernel("k", move |inputs, out| {
-            calls += 1;
-            if calls >= from_call {
+            // A checked call finds NaN in `out`, and a timed one does not.
+            if !waits_for_timing || !out[0].is_nan() {
                 fault();
             }
             right(inputs, out);
         });
     };
-    faulty("five-first", 0, || ());
-    faulty("five-segfault", 2, || {
+    faulty("five-first", false, || ());
+    faulty("five-segfault", true, || {
         eprintln!("last words");
         // SAFETY: none; this is the fault under test.
         unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) }
     });
-    faulty("five-middle", 0, || ());
-    faulty("five-hang", 0, || {
+    faulty("five-middle", false, || ());
+    faulty("five-hang", false, || {
         if !std::fs::exists("cured").unwrap() {
             hang();
         }
     });
-    faulty("five-last", 0, || ());
-    faulty("dies-panic", 0, || panic!("index out of patience"));
-    faulty("dies-abort", 0, || process::abort());
-    faulty("dies-exit", 0, || process::exit(0));
-    faulty("dies-flood", 0, || {
+    faulty("five-last", false, || ());
+    faulty("dies-panic", false, || panic!("index out of patience"));
+    faulty("dies-abort", false, || process::abort());
+    faulty("dies-exit", false, || process::exit(0));
+    faulty("dies-flood", false, || {
         loop {
             println!("{{not json {}", "x".repeat(1000));
         }
     });
-    faulty("chatty", 0, || println!("{{\"Ok\":null}}"));
+    faulty("chatty", false, || println!("{{\"Ok\":null}}"));
 
     bench.pattern(double(4096, "pair-fine")).kernel("slow", slow).kernel("quick", right);
     bench
@@ -92,5 +114,12 @@ fn main() -> ExitCode {
     bench
         .pattern(double(64, "broken-by-rev"))
         .kernel("k", move |inputs, out| if is_new { out.fill(1.0) } else { right(inputs, out) });
+    bench.pattern(double(64, "declined-never")).kernel("k", right);
+    let declined = bench.pattern(double(64, "declined-by-rev"));
+    if is_new {
+        declined.with(Declines)
+    } else {
+        declined.kernel("k", right)
+    };
     bench.run()
 }

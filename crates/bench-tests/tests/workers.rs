@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use kernelmark::harness::{Exit, FLAGS, Program, Settings, compare_builds, is_bench_binary};
+use kernelmark::front::FLAGS;
+use kernelmark::present::Exit;
 use kernelmark::record::{ChangeKind, Record};
+use kernelmark::session::Settings;
+use kernelmark::tools::builds::{self, LostCases, is_bench_binary};
+use kernelmark::worker::WorkerCommand;
 use kernelmark::{Status, Verdict};
 
 const BENCH: &str = env!("CARGO_BIN_EXE_faulty-bench");
@@ -28,6 +32,7 @@ impl Folder {
         command
             .current_dir(&self.0)
             .args(args.split(' '))
+            .envs(test_support::clock::preloaded())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         command
@@ -224,7 +229,10 @@ fn two_builds_are_gated_and_their_differences_listed() {
     let folder = Folder::new();
     let [old, new] = ["old", "new"].map(|name| {
         fs::create_dir(folder.path(name)).unwrap();
-        [Program::bench(BENCH.into(), Some(folder.path(name)))]
+        let mut bench = WorkerCommand::bench(BENCH.into(), Some(folder.path(name)));
+        let clock = test_support::clock::preloaded().into_iter();
+        bench.variables.extend(clock.map(|(name, value)| (name.into(), value.into())));
+        [bench]
     });
     let mut settings = Settings::default();
     let (json, markdown) = (folder.path("run.json"), folder.path("run.md"));
@@ -236,12 +244,19 @@ fn two_builds_are_gated_and_their_differences_listed() {
     ] {
         settings.set(FLAGS.iter().find(|flag| flag.name == name).unwrap(), value).unwrap();
     }
-    let exit =
-        |name: &str, old, new| compare_builds(&settings, &[name.to_owned()], old, new).unwrap();
-    assert_eq!(
-        [exit("broken", &old, &new), exit("rev-", &new, &old), exit("rev-", &old, &new)],
-        [Exit::WRONG, Exit::FINE, Exit::REGRESSION]
-    );
+    let exit = |name: &str, allowed: &[&str], old, new| {
+        let allowed: Vec<String> = allowed.iter().map(|name| (*name).to_owned()).collect();
+        let lost = LostCases::new(&settings, &allowed);
+        let sweep = builds::sweep(&settings, &[name.to_owned()], lost, old, new);
+        kernelmark::front::run(&settings, sweep.unwrap()).unwrap()
+    };
+    assert_eq!(exit("broken", &[], &old, &new), Exit::WRONG);
+    // Going back to the old build is faster, but it loses a case and redefines another.
+    assert_eq!(exit("rev-", &["added"], &new, &old), Exit::REGRESSION);
+    assert_eq!(exit("rev-", &["added", "resized"], &new, &old), Exit::FINE);
+    assert_eq!(exit("declined", &[], &old, &new), Exit::REGRESSION);
+    assert!(fs::read_to_string(&markdown).unwrap().contains("so the gate lost this case"));
+    assert_eq!(exit("rev-", &["rev-"], &old, &new), Exit::REGRESSION);
     let changes: Vec<_> = Record::load(&json)
         .unwrap()
         .changes
@@ -261,4 +276,22 @@ fn two_builds_are_gated_and_their_differences_listed() {
             && summary.contains("- removed: rev-dropped"),
         "{summary}"
     );
+}
+
+#[test]
+fn a_bench_runs_on_a_device_of_its_own_or_one_that_it_names() {
+    let folder = Folder::new();
+    fs::write(folder.path("device"), "own").unwrap();
+    let (code, record) = folder.measure("five-first");
+    assert_eq!((code, record.results[0].status), (Some(0), Status::Ok));
+    let names = fs::read_dir(&folder.0).unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().starts_with("opened-by")).count(), 1);
+
+    fs::write(folder.path("device"), "cpu").unwrap();
+    assert_eq!(folder.measure("five-first").1.results[0].device, "cpu");
+
+    fs::write(folder.path("device"), "abacus").unwrap();
+    let output = folder.run("--bench five-first");
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("abacus"), "{output:?}");
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use kernelmark::Result;
-use kernelmark::harness::{FLAGS, Settings};
+use kernelmark::front::FLAGS;
+use kernelmark::session::Settings;
 use kernelmark_core::patterns::{Key, Kind, PATTERNS};
 
 use crate::{arms, commands, examples, model};
@@ -21,14 +22,14 @@ Exit codes: 0 fine, 1 regression, 2 bad usage or input, 3 wrong or suspect,
 4 crashed, timed out or failed, 5 machine not quiet.";
 
 pub const CHOOSING: &[&str] = &["device", "threads", "filter", "seed", "timeout"];
-const MEASURING: &[&str] = &["cache", "timing", "warmup", "time", "runs", "require-quiet"];
-const JUDGING: &[&str] = &["margin", "fail-slower"];
-const SAVING: &[&str] = &["json", "markdown", "resume", "shard"];
+pub const MEASURING: &[&str] = &["cache", "timing", "warmup", "time", "runs", "require-quiet"];
+pub const JUDGING: &[&str] = &["margin", "fail-slower"];
+pub const SAVING: &[&str] = &["json", "markdown", "resume", "shard"];
 
 pub fn command_with(name: &'static str, about: &'static str, groups: &[&[&str]]) -> Command {
     let flags = FLAGS.iter().filter(|flag| groups.iter().any(|group| group.contains(&flag.name)));
     Command::new(name).about(about).args(flags.map(|flag| {
-        let arg = Arg::new(flag.name).long(flag.name).help(flag.help);
+        let arg = Arg::new(flag.name).long(flag.name).help(flag.help());
         let arg = if flag.name == "shard" {
             arg.num_args(0..=1).default_missing_value("slurm")
         } else {
@@ -60,9 +61,10 @@ fn shapes() -> Arg {
 pub fn tensors() -> Arg {
     file(
         "tensors",
-        "FILE.safetensors",
-        "Use these inputs, and check against `out` if the file has it",
+        "FILE",
+        "Use the inputs in a .safetensors or .npz file, and check against `out` if it has that. Repeat it for .npy files, as in x=input.npy",
     )
+    .action(ArgAction::Append)
     .conflicts_with_all(["shapes", "model"])
 }
 
@@ -76,6 +78,7 @@ fn patterns_help() -> String {
         Kind::Count => format!("{name} (1)"),
         Kind::SameAs(other) => format!("{name} ({other})"),
         Kind::Flag => format!("{name} (0)"),
+        Kind::Format => format!("{name} (dtype; or q8_0, q4_k and GGUF's other formats)"),
         Kind::Number(default) => format!("{name} ({default})"),
     };
     let lines = PATTERNS.iter().map(|pattern| {
@@ -92,6 +95,15 @@ fn patterns_help() -> String {
     )
 }
 
+fn allow_lost() -> Arg {
+    Arg::new("allow-lost")
+        .long("allow-lost")
+        .value_name("NAME")
+        .action(ArgAction::Append)
+        .requires("fail-slower")
+        .help("Do not fail the gate because a CASE/KERNEL that contains this was removed, changed or skipped; repeatable")
+}
+
 fn compare() -> Command {
     let cargo = |name: &'static str, value: &'static str, help: &'static str| {
         Arg::new(name)
@@ -102,10 +114,10 @@ fn compare() -> Command {
             .help(help)
     };
     let not_for_builds = ["shapes", "tensors", "model", "device"];
-    command_with("compare", "Say whether kernel B is faster than kernel A, or a new build than an old", &[CHOOSING, MEASURING, JUDGING, SAVING, &["width", "alternate"]])
-        .override_usage("kernelmark compare A B [CASE]... [OPTIONS]\n       kernelmark compare --rev REV [NAME]... [OPTIONS]\n       kernelmark compare --builds OLD NEW [NAME]... [OPTIONS]")
+    command_with("compare", "Say whether kernel B is faster than kernel A, or a new build than an old", &[CHOOSING, MEASURING, JUDGING, SAVING, &["width", "alternate", "strict"]])
+        .override_usage("kernelmark compare A B [C]... [CASE]... [OPTIONS]\n       kernelmark compare --rev REV [NAME]... [OPTIONS]\n       kernelmark compare --builds OLD NEW [NAME]... [OPTIONS]")
         .args([
-            cases().value_name("A B CASE").help("Two kernels, such as tuned, 'tuned[threads=2]', tuned@wgpu or 'fast.cu[TILE=32]', then the cases; for builds, parts of names"),
+            cases().value_name("A B CASE").help("Two or more kernels, such as tuned, 'tuned[threads=2]', tuned@wgpu or 'fast.cu[TILE=32]', then the cases; for builds, parts of names"),
             shapes(),
             tensors(),
             Arg::new("rev").long("rev").value_name("REV").conflicts_with_all(not_for_builds).help("Compare this Cargo project's benches with those at a git revision"),
@@ -113,13 +125,20 @@ fn compare() -> Command {
             cargo("bench", "NAME", "With --rev: build only this bench target; repeatable"),
             cargo("package", "NAME", "With --rev: build this package's benches; repeatable").short('p'),
             cargo("features", "LIST", "With --rev: build with these Cargo features"),
+            allow_lost(),
         ])
         .args(model::args())
         .after_help(patterns_help())
 }
 
 pub fn command() -> Command {
-    let dump = || file("dump", "FILE.safetensors", "Save the inputs and `out` of the one case");
+    let dump = || {
+        file(
+            "dump",
+            "FILE.safetensors",
+            "Save the inputs and `out` of the one case, or of the call that fails",
+        )
+    };
     let record =
         |name: &'static str| Arg::new(name).required(true).value_parser(value_parser!(PathBuf));
     let once = Arg::new("once")
@@ -139,12 +158,14 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([
-            with_cases(command_with("run", "Check and time kernels", &[CHOOSING, MEASURING, SAVING, &["kernel"]])).args([tensors(), dump()]).args(arms::tuned_args()),
-            with_cases(command_with("check", "Check kernels, and time nothing", &[CHOOSING, SAVING, &["kernel"]])).args([tensors(), dump(), once]).args(arms::tuned_args()),
-            compare().args(arms::tuned_args()),
+            with_cases(command_with("run", "Check and time kernels", &[CHOOSING, MEASURING, SAVING, &["kernel", "strict"]])).args([tensors(), dump()]).args(arms::tuned_args()).args(commands::problems::args()),
+            with_cases(command_with("check", "Check kernels, and time nothing", &[CHOOSING, SAVING, &["kernel", "strict"]])).args([tensors(), dump(), once]).args(arms::tuned_args()).args(commands::problems::args()),
+            compare().args(arms::tuned_args()).args(commands::problems::args()),
+            commands::problems::suite_command(),
             commands::tune::command(),
+            commands::build::command(),
             commands::new::command(),
-            command_with("diff", "Compare two saved records, as far as unpaired times allow", &[JUDGING, &["json", "markdown", "filter"]]).args([record("OLD"), record("NEW")]),
+            command_with("diff", "Compare two saved records, as far as unpaired times allow", &[JUDGING, &["json", "markdown", "filter"]]).args([record("OLD"), record("NEW"), allow_lost()]),
             with_cases(command_with("list", "Name the cases, and set nothing up", &[&["device", "kernel", "threads", "filter", "json", "shard"]])),
             command_with("devices", "Show each backend and library, or why it is missing", &[&["timeout"]]),
             command_with("peak", "Measure a device's compute and bandwidth ceilings", &[&["device", "threads", "timeout", "json"]]),
@@ -175,6 +196,10 @@ pub fn settings(matches: &ArgMatches) -> Result<Settings> {
 
 pub fn path(matches: &ArgMatches, name: &str) -> Option<PathBuf> {
     matches.try_get_one::<PathBuf>(name).ok().flatten().cloned()
+}
+
+pub fn paths(matches: &ArgMatches, name: &str) -> Vec<PathBuf> {
+    matches.try_get_many::<PathBuf>(name).ok().flatten().into_iter().flatten().cloned().collect()
 }
 
 pub fn words(matches: &ArgMatches, name: &str) -> Vec<String> {

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use clap::{Arg, ArgAction, ArgMatches};
+use kernelmark::backends::{DeviceChoice, python, validate_kernel};
 use kernelmark::device::KernelChoice;
-use kernelmark::files::{Files, is_kernel_file};
-use kernelmark::harness::{
-    Contender, DeviceChoice, Job, Settings, Winners, adapter_name, validate_kernel,
-};
+use kernelmark::files::is_kernel_file;
+use kernelmark::measure::Contender;
 use kernelmark::record::Entry;
+use kernelmark::session::{Job, Settings, adapter_name};
+use kernelmark::tools::tune::Winners;
 use kernelmark::{Error, Kernel, KernelFile, Problem, Result, Status};
 
 use crate::args;
@@ -30,6 +31,12 @@ fn split_file(text: &str) -> Option<(&str, &str)> {
 /// Whether a word among the cases is a kernel file instead.
 pub fn names_file(word: &str) -> bool {
     split_file(word).is_some()
+}
+
+/// Whether a word among the cases is a kernel instead, built in or in a file.
+pub fn names_kernel(word: &str) -> bool {
+    let name = word.split(['[', '@']).next().unwrap_or_default();
+    names_file(word) || kernelmark::backends::kernel_names().contains(&name)
 }
 
 impl Arm {
@@ -56,16 +63,18 @@ impl Arm {
         Ok(Self { kernel, file: Some(file), device })
     }
 
+    pub fn needs_python(&self) -> bool {
+        self.file.as_ref().map_or(self.kernel.name == python::PEER, KernelFile::needs_python)
+    }
+
     /// The device that the user gave it, or that its language implies.
     pub fn own_device(&self) -> Option<DeviceChoice> {
-        self.device.clone().or(self.file.as_ref().map(KernelFile::device))
+        self.device.clone().or(self.file.as_ref().map(DeviceChoice::implied_by))
     }
 
     /// Whether it belongs on a device that was chosen for the whole command.
     pub fn suits(&self, device: &DeviceChoice) -> bool {
-        self.file
-            .as_ref()
-            .is_none_or(|file| file.language().backends().contains(&device.backend.as_str()))
+        self.file.as_ref().is_none_or(|file| device.runs(file))
     }
 
     /// On its own device if it has one, or if it cannot run on `device`.
@@ -144,7 +153,7 @@ impl<'a> Fitter<'a> {
             {
                 if !self.adapters.contains_key(&device.to_string()) {
                     let name =
-                        adapter_name(&Files::default().program()?, device, self.settings.timeout)?;
+                        adapter_name(&crate::workers::plain()?, device, self.settings.timeout)?;
                     self.adapters.insert(device.to_string(), name);
                 }
                 let (adapter, threads) =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::check::Probe;
-use crate::device::{Cache, Ceiling, Clock, GpuPeak};
+use crate::device::{Cache, Ceiling, Clock, GpuPeak, ThreadPool};
 use crate::record::Check;
 use crate::{Error, Result};
 
@@ -22,6 +22,9 @@ pub struct Traits {
     /// The arm lives in a process of its own, whose luck with addresses lasts until
     /// [`Arm::renew`].
     pub is_renewable: bool,
+    /// How many rounds of [`Probe::Family`] it has. An arm of an earlier release does not say.
+    #[serde(default)]
+    pub family_rounds: u32,
 }
 
 /// The figures of one check, and whether it passed.
@@ -69,6 +72,32 @@ pub trait Arm {
 
     /// Gets out of the way of another arm.
     fn rest(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// See [`Launch::thread_pool`](crate::device::Launch::thread_pool).
+    fn thread_pool(&self) -> Option<ThreadPool> {
+        None
+    }
+
+    /// Gets out of the way of an arm with the same thread pool.
+    fn hand_over(&mut self) -> Result<()> {
+        self.rest()
+    }
+
+    /// Lets one eviction of the caches serve the next samples of all the arms that have its buffers.
+    /// Returns how many calls those may make in all, or 0 if each sample must evict for itself.
+    fn share_next_eviction(&mut self) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// Whether [`relocate`](Self::relocate) does anything.
+    fn can_relocate(&self) -> bool {
+        false
+    }
+
+    /// Moves what is private to the arm to new addresses. No arm's call takes over `call_ns`.
+    fn relocate(&mut self, _call_ns: f64) -> Result<()> {
         Ok(())
     }
 

@@ -66,6 +66,17 @@ impl KernelChoice {
         self.settings.iter().find(|setting| setting.0 == key).map(|setting| setting.1.as_str())
     }
 
+    /// The value of a setting that is `on` or `off`, if it is given.
+    #[doc(hidden)]
+    pub fn switch(&self, key: &str) -> Result<Option<bool>> {
+        let parse = |value| match value {
+            "on" | "off" => Ok(value == "on"),
+            _ => Err(Error::invalid(format!("{self}: `{key}` cannot be `{value}`"))
+                .with_help("use on or off")),
+        };
+        self.setting(key).map(parse).transpose()
+    }
+
     /// Refuses any setting but `threads` and these.
     pub fn allow_only(&self, keys: &[&str]) -> Result<()> {
         match self.settings.iter().find(|setting| !keys.contains(&setting.0.as_str())) {

@@ -1,17 +1,18 @@
 //! What a backend implements: a [`Device`], its [`Buffer`]s and [`Timer`], and [`Kernel`]s.
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::ceiling::{Ceiling, PeakRate, Workload};
 pub use crate::choice::KernelChoice;
 use crate::clock::HostTimer;
 use crate::launcher::Launcher;
 pub use crate::readings::GpuPeak;
+use crate::record::Assumption;
 use crate::words::word_enum;
-use crate::{DType, Precision, Problem, Result, TensorSpec};
+use crate::{Error, Precision, Problem, Result, Role, TensorSpec};
 
 word_enum! {
     /// Where a kernel finds its data when the clock starts.
@@ -72,6 +73,12 @@ pub struct DeviceInfo {
     pub ramp: Duration,
     /// Whether buffers come out of the host's memory.
     pub shares_host_memory: bool,
+    /// Whether a kernel can leave work running after its call has been timed, on another thread or
+    /// another stream. The check then looks for such work.
+    pub can_leave_work_running: bool,
+    /// Whether a tensor may start at any element of a buffer, as a slice of a larger tensor does.
+    /// Kernels are then probed for the hazard `alignment`.
+    pub binds_any_offset: bool,
     /// The size of each cache level in bytes, nearest first, as far as they are known.
     pub caches: Vec<u64>,
 }
@@ -85,6 +92,8 @@ impl DeviceInfo {
             default_cache: Cache::Cold,
             ramp: Duration::from_millis(200),
             shares_host_memory: false,
+            can_leave_work_running: false,
+            binds_any_offset: false,
             caches: Vec::new(),
         }
     }
@@ -107,6 +116,13 @@ pub trait Device: Any {
 
     /// A buffer of `bytes`, aligned to at least 256.
     fn allocate(&self, bytes: usize) -> Result<Rc<dyn Buffer>>;
+
+    /// A buffer of at least `bytes`, and its size, such that reading just outside it crashes. Only
+    /// where there is one are kernels probed for the hazard `overread`.
+    #[doc(hidden)]
+    fn allocate_fenced(&self, _bytes: usize) -> Result<Option<(Rc<dyn Buffer>, usize)>> {
+        Ok(None)
+    }
 
     /// Returns when everything launched so far has finished.
     fn synchronize(&self) -> Result<()>;
@@ -144,6 +160,18 @@ pub trait Device: Any {
         None
     }
 
+    /// The handle of the stream that its [timer](Self::timer) watches, such as a `CUstream`, if it
+    /// has streams. A kernel that launches through another library must launch there.
+    fn raw_stream(&self) -> Option<*mut c_void> {
+        None
+    }
+
+    /// Whether `call` leaves work running where the [timer](Self::timer) would miss it.
+    #[doc(hidden)]
+    fn misses_work_of(&self, _call: &mut dyn FnMut() -> Result<()>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Its launches in their parts, for the probes of `overhead`.
     #[doc(hidden)]
     fn launcher(&self) -> Option<&dyn Launcher> {
@@ -158,6 +186,12 @@ pub trait Buffer: Any {
 
     /// Copies out from `offset`, after all earlier launches.
     fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// The address of `bytes` bytes from `offset`, as the device's own code sees it. It is `None`
+    /// if they pass the buffer's end, or if the backend does not show addresses.
+    fn raw_address(&self, _offset: usize, _bytes: usize) -> Option<u64> {
+        None
+    }
 }
 
 /// Where one tensor is.
@@ -166,13 +200,74 @@ pub trait Buffer: Any {
 pub struct Binding {
     /// The buffer, which also holds the guard regions.
     pub buffer: Rc<dyn Buffer>,
-    /// The tensor's first byte, a multiple of 256.
+    /// The tensor's first byte. It is a multiple of 256, except in a probe for hazards.
     pub offset: usize,
     /// The tensor's size in bytes.
     pub bytes: usize,
 }
 
 impl Binding {
+    /// The tensor's address on its device, to hand to another library. It stays valid while the
+    /// buffer is kept. See [`Buffer::raw_address`].
+    pub fn raw_address(&self) -> Option<u64> {
+        self.buffer.raw_address(self.offset, self.bytes)
+    }
+
+    /// Refuses a tensor that does not start at a multiple of `alignment` bytes.
+    #[doc(hidden)]
+    pub fn ensure_aligned(&self, alignment: usize) -> Result<()> {
+        // A buffer that shows no address was allocated by its device, which aligns it.
+        if self.raw_address().unwrap_or(self.offset as u64).is_multiple_of(alignment as u64) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("a tensor is not aligned to {alignment} bytes"))
+            .with_help("give it an aligned buffer, and an offset that is a multiple of 256"))
+    }
+
+    /// Refuses bindings that a kernel for `tensors` would overrun, whose elements are misaligned,
+    /// or in which a tensor that it writes shares memory with another. A backend calls this before
+    /// it trusts them.
+    #[doc(hidden)]
+    pub fn validate(copies: &[Vec<Self>], tensors: &[TensorSpec]) -> Result<()> {
+        for copy in copies {
+            let sizes = copy.iter().take(tensors.len()).map(|binding| binding.bytes);
+            if !sizes.eq(tensors.iter().map(TensorSpec::bytes)) {
+                return Err(Error::invalid("the bindings do not have the sizes of the tensors")
+                    .with_help(
+                        "bind each of the problem's tensors and then the scratch, in order",
+                    ));
+            }
+            let bound = || copy.iter().zip(tensors).enumerate();
+            for (_, (binding, spec)) in bound().filter(|(_, (_, spec))| !spec.dtype.has_blocks()) {
+                binding.ensure_aligned(spec.dtype.size()).map_err(|error| error.at(&spec.name))?;
+            }
+            let is_only_read =
+                |spec: &TensorSpec| matches!(spec.role, Role::Input | Role::Parameter);
+            for (index, (binding, spec)) in bound().filter(|(_, (_, spec))| !is_only_read(spec)) {
+                let mut others = bound().filter(|other| other.0 != index).map(|other| other.1);
+                if let Some((_, other)) = others.find(|other| binding.overlaps(other.0)) {
+                    let cause = format!("`{}` shares memory with `{}`", spec.name, other.name);
+                    return Err(Error::invalid(cause)
+                        .with_help("give each tensor that the kernel writes memory of its own"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        // Two buffers may borrow the same memory, which only their addresses show.
+        let (own, others) = match self.raw_address().zip(other.raw_address()) {
+            Some(addresses) => addresses,
+            None if Rc::ptr_eq(&self.buffer, &other.buffer) => {
+                (self.offset as u64, other.offset as u64)
+            }
+            None => return false,
+        };
+        own < others.saturating_add(other.bytes as u64)
+            && others < own.saturating_add(self.bytes as u64)
+    }
+
     /// A new buffer with no guard regions.
     #[doc(hidden)]
     pub fn allocate(device: &dyn Device, bytes: usize) -> Result<Self> {
@@ -195,9 +290,32 @@ pub trait Kernel {
         None
     }
 
+    /// Its precision on one problem, for a kernel in which that depends on the types or the sizes.
+    fn precision_on(&self, _problem: &Problem) -> Option<Precision> {
+        self.precision()
+    }
+
+    /// The largest magnitude of input that it is meant for, if it has one. The check then keeps every
+    /// real input within that, and the record shows it.
+    fn input_limit(&self) -> Option<f32> {
+        None
+    }
+
+    /// What it is known to rely on. It is not probed for the matching hazards.
+    fn assumes(&self) -> Vec<Assumption> {
+        Vec::new()
+    }
+
     /// What it needs its outputs to hold beforehand.
     fn out_init(&self) -> OutInit {
         OutInit::Nan
+    }
+
+    /// If it works in place: the input that it overwrites, and the output that it is given in that
+    /// input's stead, by their indices. The output then starts as a copy of the input.
+    #[doc(hidden)]
+    fn in_place(&self, _problem: &Problem) -> Result<Option<[usize; 2]>> {
+        Ok(None)
     }
 
     /// Workspace that it wants lent and guarded as the problem's own tensors are.
@@ -229,11 +347,64 @@ pub trait Launch {
         (0..calls).try_for_each(|_| self.launch(copy))
     }
 
+    /// Puts the results of the last call on this copy into the output bindings, after all earlier
+    /// launches. Only a kernel that returns its results in memory of its own needs it, as a
+    /// framework's operations do. It is outside the clock, except in end-to-end timing.
+    fn collect_outputs(&mut self, _copy: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies the inputs to where the kernel reads them, if that is not their buffers. It is untimed.
+    #[doc(hidden)]
+    fn stage_inputs(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the user's own code queues the work, and so may put it on a stream that is not timed.
+    #[doc(hidden)]
+    fn picks_its_own_streams(&self) -> bool {
+        false
+    }
+
     /// Gets ready after another kernel has run, such as by setting a library's thread count.
     fn resume(&mut self) {}
 
     /// Puts the kernel's threads to sleep, so that they do not slow the next kernel.
     fn rest(&mut self) {}
+
+    /// The threads that it runs on, if another kernel may run on the very same ones.
+    #[doc(hidden)]
+    fn thread_pool(&self) -> Option<ThreadPool> {
+        None
+    }
+
+    /// As [`rest`](Self::rest), before a kernel with the same pool, whose threads may stay awake.
+    #[doc(hidden)]
+    fn hand_over(&mut self) {
+        self.rest();
+    }
+
+    /// The same kernel at new addresses. Its code moves too if that loses nothing, or if `moves_code`.
+    /// A comparison calls it often, so that the luck of one layout is not taken for a difference.
+    #[doc(hidden)]
+    fn relocated<'a>(&self, _moves_code: bool) -> Option<Box<dyn Launch + 'a>>
+    where
+        Self: 'a,
+    {
+        None
+    }
+
+    /// Whether [`relocated`](Self::relocated) gives anything.
+    #[doc(hidden)]
+    fn can_relocate(&self) -> bool {
+        false
+    }
+
+    /// Reasons to read its time with care, each with its remedy.
+    #[doc(hidden)]
+    fn caveats(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// What is worth recording of how the kernel runs, such as its instruction set.
     fn detail(&self) -> Option<String> {
@@ -259,87 +430,11 @@ pub trait Timer {
     }
 }
 
-/// The sort of work that a [`Ceiling`] is wanted for.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Workload {
-    /// CPU threads.
+/// Tells one pool of threads from another.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadPool {
+    /// An address inside the runtime that owns it.
+    pub runtime: usize,
     pub threads: usize,
-    /// The bytes that one call touches, which decide the memory level.
-    pub working_set: u64,
-    /// How many of those it writes. Memory is read and written at different rates.
-    pub written: u64,
-    /// Whether it reads those bytes first.
-    pub is_in_place: bool,
-    /// The cache state.
-    pub cache: Cache,
-    /// The tensors' type.
-    pub dtype: DType,
-}
-
-impl Workload {
-    /// Work in f32 that only reads.
-    pub fn new(threads: usize, working_set: u64, cache: Cache) -> Self {
-        Self { threads, working_set, written: 0, is_in_place: false, cache, dtype: DType::F32 }
-    }
-}
-
-/// The measured limits of a device, for one sort of work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Ceiling {
-    /// Arithmetic.
-    pub flops_per_s: f64,
-    /// Bandwidth at `level`.
-    pub bytes_per_s: f64,
-    /// The memory that the working set fits, such as `L2` or `DRAM`.
-    pub level: String,
-    /// No unit of the device does arithmetic faster than the one measured.
-    pub covers_matrix_units: bool,
-    /// How many times more the whole device could do, as when one core of many was measured.
-    pub headroom: f64,
-}
-
-impl Ceiling {
-    /// The limits of a whole device, which may have matrix units that are faster still.
-    pub fn new(flops_per_s: f64, bytes_per_s: f64, level: impl Into<String>) -> Self {
-        Self {
-            flops_per_s,
-            bytes_per_s,
-            level: level.into(),
-            covers_matrix_units: false,
-            headroom: 1.0,
-        }
-    }
-
-    /// The least time for the arithmetic and for the traffic of one call, in nanoseconds.
-    pub(crate) fn least_ns(&self, flops: u64, bytes: u64) -> (f64, f64) {
-        (flops as f64 / self.flops_per_s * 1e9, bytes as f64 / self.bytes_per_s * 1e9)
-    }
-}
-
-/// The most that one part of a device was seen to do in a second.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct PeakRate {
-    /// The part, such as `f16 matrix units`, `DRAM copy` or `upload`.
-    pub name: String,
-    /// What is counted: `FLOP`, or `B` for bytes. A copy counts each byte read and each written.
-    pub unit: String,
-    /// How many in a second.
-    pub per_s: f64,
-}
-
-impl PeakRate {
-    /// A rate of floating-point operations.
-    pub fn arithmetic(name: impl Into<String>, flops_per_s: f64) -> Self {
-        Self { name: name.into(), unit: "FLOP".to_owned(), per_s: flops_per_s }
-    }
-
-    /// A rate of bytes.
-    pub fn traffic(name: impl Into<String>, bytes_per_s: f64) -> Self {
-        Self { name: name.into(), unit: "B".to_owned(), per_s: bytes_per_s }
-    }
 }

@@ -1,6 +1,8 @@
 //! The one error type: a cause, and where there is one, a remedy.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,17 +30,31 @@ pub enum ErrorKind {
 }
 
 /// A failure, with its place and cause in the message and the way out in the help.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+///
+/// If another error lay behind it, that is its [`source`](std::error::Error::source). The source
+/// does not cross from a worker process, so the message always tells the cause as well.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    #[serde(skip)]
+    source: Option<Arc<Source>>,
+}
+
+/// The cause is only ever read, so a panic cannot leave it half changed.
+type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.message, &self.help) == (other.kind, &other.message, &other.help)
+    }
 }
 
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None }
+        Self { kind, message: message.into(), help: None, source: None }
     }
 
     /// An [`ErrorKind::Invalid`] error.
@@ -61,6 +77,21 @@ impl Error {
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
+    }
+
+    /// Keeps the error that lay behind this one, as its [`source`](std::error::Error::source).
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.source = Some(Arc::new(AssertUnwindSafe(Box::new(source))));
+        self
+    }
+
+    /// Ends the message with what `cause` says, and keeps that as the source.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn because(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.message = format!("{}: {cause}", self.message);
+        self.with_source(cause)
     }
 
     /// Puts the place, such as a file or a case, before the message.
@@ -100,4 +131,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_ref().map(|source| source.0.as_ref() as _)
+    }
+}

@@ -18,7 +18,13 @@ pub mod check;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
+pub mod format;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
 pub mod launcher;
+#[doc(hidden)]
+pub mod leftovers;
 #[doc(hidden)]
 pub mod patterns;
 #[doc(hidden)]
@@ -34,12 +40,13 @@ pub mod text;
 #[doc(hidden)]
 pub mod units;
 
+mod ceiling;
 mod choice;
-mod dtype;
 mod error;
 mod measurement;
 mod operation;
 mod options;
+mod parallel;
 mod precision;
 mod problem;
 mod readings;
@@ -47,8 +54,9 @@ mod reference;
 mod tensor;
 mod words;
 
-pub use dtype::DType;
 pub use error::{Error, ErrorKind, Result};
+#[doc(inline)]
+pub use format::DType;
 pub use measurement::Measurement;
 pub use operation::Operation;
 #[doc(hidden)]

@@ -54,12 +54,12 @@ impl Operation {
         self
     }
 
-    /// Adds a tensor that the kernel reads, filled with seeded values from -1 to 1.
+    /// Adds a tensor that the kernel reads, and is timed on seeded values from -1 to 1.
     pub fn input(self, name: &str, shape: impl Into<Vec<usize>>) -> Self {
         self.tensor(name, shape.into(), Role::Input)
     }
 
-    /// Adds a tensor that the kernel reads, and whose contents never change.
+    /// Adds a tensor that the kernel reads, and whose contents stay the same from call to call.
     pub fn parameter(self, name: &str, shape: impl Into<Vec<usize>>) -> Self {
         self.tensor(name, shape.into(), Role::Parameter)
     }
@@ -74,10 +74,11 @@ impl Operation {
         self.tensor("out", shape.into(), Role::InOut)
     }
 
-    /// Draws the tensor added last from `low` to `high`.
+    /// Keeps the tensor added last from `low` to `high`, as the domain of the operation. Without a
+    /// range, the check also tries very large values.
     pub fn range(mut self, low: f32, high: f32) -> Self {
         if let Some(tensor) = self.tensors.last_mut() {
-            tensor.range = (low, high);
+            (tensor.range, tensor.is_bounded) = ((low, high), true);
         }
         self
     }
@@ -128,6 +129,8 @@ impl ToProblem for Operation {
             definition: self.definition.clone(),
             given: BTreeMap::new(),
             expected: BTreeMap::new(),
+            input_limit: f32::INFINITY,
+            replay: None,
         };
         if problem.outputs().next().is_none() && problem.has_reference() {
             return Err(Error::invalid(format!(

@@ -130,6 +130,10 @@ impl BenchOptions {
     }
 }
 
+/// With the default budget, a comparison that is near an answer may go on until it has taken this
+/// long, its checks included.
+pub(crate) const LONGEST_EXTENSION: Duration = Duration::from_secs(27);
+
 /// How to compare two things.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -138,6 +142,7 @@ pub struct CompareOptions {
     /// The time to warm each arm up for: 25 ms.
     pub warmup: Duration,
     /// The most time to take pairs for: 5 s. The first 16 or 64 are taken however long they take.
+    /// Unless it is set, a comparison that is near an answer may go on for up to 27 s.
     pub time: Duration,
     /// Differences within this fraction count as equivalent: 0.005.
     pub margin: f64,
@@ -153,6 +158,9 @@ pub struct CompareOptions {
     pub cache: Option<Cache>,
     /// How many comparisons share one error rate of 1%, as the cases of a gate do: 1.
     pub family: usize,
+    /// Whether `time` was chosen, even if to be what it is by default.
+    #[serde(default)]
+    is_time_chosen: bool,
 }
 
 impl Default for CompareOptions {
@@ -167,6 +175,7 @@ impl Default for CompareOptions {
             alternate: false,
             cache: None,
             family: 1,
+            is_time_chosen: false,
         }
     }
 }
@@ -179,7 +188,23 @@ impl CompareOptions {
 
     /// Takes pairs for at most this long.
     pub fn time(self, time: Duration) -> Self {
-        Self { time, ..self }
+        Self { time, is_time_chosen: true, ..self }
+    }
+
+    /// Whether the budget may grow past `time`, because nobody has chosen that.
+    pub(crate) fn follows_the_kernel(&self) -> bool {
+        !self.is_time_chosen && self.time == Self::default().time
+    }
+
+    /// The options for a further comparison towards the same verdict, once `spent` has gone on that.
+    /// A chosen budget is each comparison's own, and the default one is shared.
+    #[doc(hidden)]
+    pub fn after_spending(&self, spent: Duration) -> Self {
+        const LEAST: Duration = Duration::from_secs(1);
+        match self.follows_the_kernel() {
+            true => self.clone().time(LONGEST_EXTENSION.saturating_sub(spent).max(LEAST)),
+            false => self.clone(),
+        }
     }
 
     /// Counts differences within this fraction as equivalent.

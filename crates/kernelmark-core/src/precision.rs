@@ -18,16 +18,29 @@ pub enum Precision {
     Bf16,
     /// Each value may be off by this fraction of itself.
     Relative(f64),
+    /// Half precision, in the accumulators of sums too. Their error grows with their length.
+    F16Accumulate,
+    /// Activations are rounded to 8 bits, with one scale for each block of up to 256. In a graph
+    /// they are the first operand of each product.
+    Int8,
 }
 
 impl Precision {
-    pub(crate) fn roundoff(self) -> f64 {
+    /// The relative error of one rounding.
+    #[doc(hidden)]
+    pub fn roundoff(self) -> f64 {
         match self {
             Self::Tf32 => 2.0 * DType::F16.roundoff(),
-            Self::F16 => DType::F16.roundoff(),
+            Self::F16 | Self::F16Accumulate => DType::F16.roundoff(),
             Self::Bf16 => DType::BF16.roundoff(),
+            Self::Int8 => DType::Q8_0.roundoff(),
             Self::Relative(error) => error,
         }
+    }
+
+    /// Whether values overflow and underflow where those of f16 do.
+    pub(crate) fn has_half_range(self) -> bool {
+        matches!(self, Self::F16 | Self::F16Accumulate)
     }
 
     /// Refuses a relative error so wide that any result would pass.
@@ -38,7 +51,7 @@ impl Precision {
 
 fn not_a_precision(text: impl fmt::Display) -> Error {
     Error::invalid(format!("`{text}` is not a precision"))
-        .with_help("use tf32, f16, bf16, or a relative error from 0 to 0.1")
+        .with_help("use tf32, f16, bf16, f16-accumulate, int8, or a relative error from 0 to 0.1")
 }
 
 impl fmt::Display for Precision {
@@ -46,7 +59,9 @@ impl fmt::Display for Precision {
         match self {
             Self::Tf32 => f.write_str("tf32"),
             Self::F16 => f.write_str("f16"),
+            Self::F16Accumulate => f.write_str("f16-accumulate"),
             Self::Bf16 => f.write_str("bf16"),
+            Self::Int8 => f.write_str("int8"),
             Self::Relative(error) => write!(f, "{error:e}"),
         }
     }
@@ -59,7 +74,9 @@ impl FromStr for Precision {
         match text {
             "tf32" => Ok(Self::Tf32),
             "f16" => Ok(Self::F16),
+            "f16-accumulate" => Ok(Self::F16Accumulate),
             "bf16" => Ok(Self::Bf16),
+            "int8" => Ok(Self::Int8),
             _ => Self::Relative(text.parse().map_err(|_| not_a_precision(text))?).validate(),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::check::Replay;
 use crate::graph::Graph;
 use crate::random::fingerprint;
 use crate::suggest::unknown;
@@ -133,6 +134,10 @@ pub struct Problem {
     pub(crate) given: BTreeMap<usize, Arc<Tensor>>,
     /// What the user says the outputs are for the given contents, by tensor.
     pub(crate) expected: BTreeMap<usize, Arc<Tensor>>,
+    /// The largest magnitude of input that the reference is meant for.
+    pub(crate) input_limit: f32,
+    /// Present if the given contents are those of a failure that was dumped.
+    pub(crate) replay: Option<Replay>,
 }
 
 /// The least that a kernel can move: each tensor once, and twice if it is read and written.
@@ -160,6 +165,8 @@ impl Problem {
             definition: Definition::Graph(graph),
             given: BTreeMap::new(),
             expected: BTreeMap::new(),
+            input_limit: f32::INFINITY,
+            replay: None,
         }
     }
 
@@ -189,6 +196,8 @@ impl Problem {
             definition: Definition::Unknown,
             given: BTreeMap::new(),
             expected: BTreeMap::new(),
+            input_limit: f32::INFINITY,
+            replay: None,
         })
     }
 
@@ -196,6 +205,24 @@ impl Problem {
     #[doc(hidden)]
     pub fn check_against(&mut self, run: Arc<ReferenceRun>, peer: Option<String>) {
         self.definition = Definition::Kernel { run, peer };
+    }
+
+    /// Keeps every real input within the limit of the kernel that is the reference.
+    #[doc(hidden)]
+    pub fn limit_inputs(&mut self, limit: f32) {
+        self.input_limit = self.input_limit.min(limit);
+    }
+
+    /// Has the bound contents judged as they were when they failed, given that
+    /// [`Failure`](crate::rig::Failure)'s note.
+    #[doc(hidden)]
+    pub fn replay(&mut self, note: &str) -> Result<()> {
+        let replay = serde_json::from_str(note).map_err(|error| {
+            Error::invalid(format!("its note of the failure is damaged: {error}"))
+                .with_help("dump it again")
+        })?;
+        self.replay = Some(replay);
+        Ok(())
     }
 
     /// Whether anything says what the right answer is.
@@ -247,6 +274,11 @@ impl Problem {
     pub fn dtype(&self) -> DType {
         let mut types = self.outputs().map(|out| self.tensors[out].dtype);
         types.find(|dtype| !dtype.is_integer()).unwrap_or_default()
+    }
+
+    /// The type that the arithmetic works on, which decides the ceiling.
+    pub(crate) fn arithmetic_dtype(&self) -> DType {
+        self.graph().map_or_else(|| self.dtype(), Graph::dtype)
     }
 
     /// Gives the input or parameter called `name` these contents, in place of random ones.
@@ -301,7 +333,7 @@ impl Problem {
     /// Differs when two problems of one name are not the same work.
     pub(crate) fn fingerprint(&self) -> String {
         let mut text = format!("{} {}", self.flops, self.bytes);
-        for TensorSpec { name, shape, dtype, role, range: (low, high) } in &self.tensors {
+        for TensorSpec { name, shape, dtype, role, range: (low, high), .. } in &self.tensors {
             text += &format!(" {name} {shape:?} {dtype} {} {low} {high}", *role as u8);
         }
         for (index, tensor) in &self.given {

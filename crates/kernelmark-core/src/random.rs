@@ -1,6 +1,10 @@
 //! The seeded generator. A seed in a saved record must give the same inputs in every release,
 //! so the stream is ours and a test pins it.
 
+use std::hash::{BuildHasher, RandomState};
+
+const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// SplitMix64.
 #[derive(Clone, Debug)]
 pub struct Random(u64);
@@ -12,10 +16,15 @@ impl Random {
     }
 
     pub fn next_u64(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.0 = self.0.wrapping_add(STEP);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ (mixed >> 31)
+    }
+
+    /// The generator as it will be after `draws` more numbers, so that threads can share a stream.
+    pub fn after(&self, draws: u64) -> Self {
+        Self(self.0.wrapping_add(STEP.wrapping_mul(draws)))
     }
 
     pub fn coin(&mut self) -> bool {
@@ -31,6 +40,12 @@ impl Random {
     pub fn signed(&mut self) -> f32 {
         self.next_u64() as i64 as f32 * (1.0 / i64::MAX as f32)
     }
+}
+
+/// A seed that differs on every call. A verdict's guarantee rests on the order of its pairs being
+/// unrelated to anything else.
+pub fn fresh_seed() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 /// A hash that is stable across releases, for telling definitions and builds apart.
@@ -51,6 +66,7 @@ mod tests {
         let mut random = Random::new(0, &[]);
         assert_eq!(random.next_u64(), 0xe220_a839_7b1d_cdaf);
         assert_eq!(random.next_u64(), 0x6e78_9e6a_a1b9_65f4);
+        assert_eq!(Random::new(0, &[]).after(2).next_u64(), random.next_u64());
     }
 
     #[test]

@@ -27,6 +27,8 @@ pub enum Error {
     PackedFor(Isa),
     /// The engine's threads could not be started, for the reason given.
     Threads(String),
+    /// So many bytes could not be allocated.
+    OutOfMemory(usize),
 }
 
 impl fmt::Display for Error {
@@ -47,6 +49,7 @@ impl fmt::Display for Error {
             Self::PackedFor(isa) => {
                 write!(f, "the weights were packed for {isa}; pack them with this engine")
             }
+            Self::OutOfMemory(bytes) => write!(f, "cannot allocate {bytes} bytes"),
             Self::Threads(reason) => write!(f, "cannot start the threads: {reason}"),
         }
     }

@@ -1,5 +1,5 @@
-//! Fast `f32` CPU kernels for machine learning: matrix products, attention, norms, softmax and
-//! activations, as safe functions over slices.
+//! Fast CPU kernels for machine learning: matrix products, quantised layers, attention, norms,
+//! softmax and activations, as safe functions over slices.
 //!
 //! The crate has no dependencies and needs no compiler flags: it picks AVX-512, AVX2, NEON or plain
 //! Rust when it runs. It is the yardstick of the kernelmark benchmark harness, and works alone.
@@ -37,6 +37,8 @@
 //! |---|---|
 //! | Matrix products, with transposes, strides and a fused epilogue | [`gemm`](Engine::gemm), [`gemv`](Engine::gemv) |
 //! | The same with weights packed once | [`pack_weights`](Engine::pack_weights), [`gemm_packed`](Engine::gemm_packed) |
+//! | A layer with quantised, f16 or bf16 weights | [`pack_linear`](Engine::pack_linear), [`linear`](Engine::linear) |
+//! | To f16 or bf16, and back | [`narrow`](Engine::narrow), [`widen`](Engine::widen) |
 //! | Attention: causal or not, grouped heads, decode or prefill | [`attention`](Engine::attention) |
 //! | Softmax | [`softmax`](Engine::softmax), [`softmax_in_place`](Engine::softmax_in_place) |
 //! | Norms | [`layer_norm`](Engine::layer_norm), [`rms_norm`](Engine::rms_norm) |
@@ -44,7 +46,7 @@
 //! | ReLU, GELU and SiLU | [`activation`](Engine::activation), [`gated_activation`](Engine::gated_activation) |
 //! | Elementwise arithmetic | [`saxpy`](Engine::saxpy), [`add`](Engine::add), [`multiply`](Engine::multiply), [`scale`](Engine::scale) |
 //! | Where a product spends its time | [`profile_gemm`](Engine::profile_gemm) |
-//! | Loops to time for the machine's ceilings | [`burn_fma`](Engine::burn_fma), [`stream_read`](Engine::stream_read), [`stream_copy`](Engine::stream_copy), [`stream_update`](Engine::stream_update), [`burn_nops`] |
+//! | Loops to time for the machine's ceilings | [`burn_fma`](Engine::burn_fma), [`burn`](Engine::burn), [`stream_read`](Engine::stream_read), [`stream_copy`](Engine::stream_copy), [`stream_update`](Engine::stream_update), [`burn_nops`] |
 //!
 //! ```
 //! use kernelmark_kernels::{AttentionOptions, Engine, Isa};
@@ -63,7 +65,8 @@
 //!
 //! # Accuracy
 //!
-//! All arithmetic is in `f32`, and a NaN in an input gives NaN in the outputs that depend on it.
+//! All arithmetic is in `f32`, except as [`Arithmetic`] says for `linear`. A NaN in an input gives NaN
+//! in the outputs that depend on it.
 //!
 //! | Function | Largest error |
 //! |---|---|
@@ -83,7 +86,9 @@ mod engine;
 mod error;
 mod gemm;
 mod gemv;
+mod half;
 mod isa;
+mod linear;
 mod math;
 mod matrix;
 mod norm;
@@ -100,6 +105,8 @@ pub use caches::Caches;
 pub use engine::Engine;
 pub use error::Error;
 pub use gemm::{GemmOptions, GemmProfile, PackedWeights, ProfileLevel, Strategy};
+pub use half::Half;
 pub use isa::Isa;
+pub use linear::{Arithmetic, LinearOptions, LinearWeights, WeightFormat};
 pub use matrix::{MatMut, MatRef};
 pub use probe::burn_nops;

@@ -84,3 +84,17 @@ impl Sink {
         self.0.wrapping_add(offset)
     }
 }
+
+/// Bytes that a job's threads write, each its own part, and may then all read.
+#[derive(Clone, Copy)]
+pub(crate) struct SharedBytes(pub *mut u8);
+
+// SAFETY: as for `Source`.
+unsafe impl Sync for SharedBytes {}
+
+impl SharedBytes {
+    #[inline(always)]
+    pub(crate) fn at(self, offset: usize) -> *mut u8 {
+        self.0.wrapping_add(offset)
+    }
+}

@@ -4,7 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kernelmark_kernels::{
-    Activation, AttentionOptions, Engine, Error, GemmOptions, MatMut, MatRef, Strategy,
+    Activation, AttentionOptions, Engine, Error, GemmOptions, LinearOptions, MatMut, MatRef,
+    Strategy, WeightFormat,
 };
 
 struct Counting;
@@ -100,6 +101,14 @@ fn warm_calls_allocate_nothing_and_attention_needs_no_more_for_longer_inputs() {
             (MatRef::new(&data[..1], 1, 1).unwrap(), MatRef::new(&data[..999], 1, 999).unwrap());
         let out = MatMut::new(&mut c[..999], 1, 999).unwrap();
         engine.gemm(row, wide, out, &GemmOptions::default().beta(1.0)).unwrap();
+    }
+
+    for format in [WeightFormat::Q4K, WeightFormat::Bf16] {
+        let bytes = vec![0; 300 * 256 / format.block_len() * format.block_bytes()];
+        let weights = engine.pack_linear(&bytes, &LinearOptions::new(format, 300, 256)).unwrap();
+        let mut call = || bytes_allocated(|| engine.linear(&data[..300 * 256], &weights, &mut c));
+        call();
+        assert_eq!([call(), call(), call()], [0; 3]);
     }
 
     let [short, long] = [256, 1024].map(|len| {

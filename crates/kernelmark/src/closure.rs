@@ -1,21 +1,14 @@
-//! Timing closures, with no check.
+//! What the timers of bare closures share, on the host and on every GPU. A bare closure owns its
+//! data, so there is no problem to set up and nothing to check.
 
-use std::cell::RefCell;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
-use std::time::{Duration, Instant};
 
-use kernelmark_core::arm::{Arm, Audit, Traits};
-use kernelmark_core::clock::HOST_CLOCK;
-use kernelmark_core::device::{Cache, Clock, Device};
+use kernelmark_core::arm::Arm;
+use kernelmark_core::random::fresh_seed;
 use kernelmark_core::record::{Finding, Verdict};
 use kernelmark_core::sampler::{self, Pairing, real_time};
 use kernelmark_core::{BenchOptions, CompareOptions, Error, Measurement, Result};
-
-use crate::Cpu;
-use crate::fitness::{debug_build_warning, placement_warning};
-use crate::platform::Bystanders;
 
 /// What a timed closure may return: nothing, a number, or any `Result` with a printable error.
 ///
@@ -46,31 +39,6 @@ macro_rules! never_fail {
 
 never_fail!((), bool, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 
-/// Times a closure on the host's clock.
-///
-/// Calls too short for the clock are batched, and samples are per call. The closure's first error
-/// ends the measurement. Nothing is checked: for that, see [`run_kernel`](crate::run_kernel).
-///
-/// ```
-/// use kernelmark::{BenchOptions, do_bench};
-/// use std::hint::black_box;
-///
-/// let data = vec![1.0f32; 4096];
-/// let sum = do_bench(|| black_box(&data).iter().sum::<f32>(), &BenchOptions::default())?;
-/// let [median, low, high] = sum.quantiles_ns([0.5, 0.2, 0.8]);
-/// assert!(low <= median && median <= high);
-/// # Ok::<(), kernelmark::Error>(())
-/// ```
-pub fn do_bench<R: Fallible>(
-    mut closure: impl FnMut() -> R,
-    options: &BenchOptions,
-) -> Result<Measurement> {
-    let cpu = evicting_cpu(options.cache);
-    let mut batch = |calls| (0..calls).try_for_each(|_| closure().into_result());
-    sampler::measure(&mut ClosureArm::new(&mut batch, cpu.as_ref()), options, &real_time())
-        .into_measurement()
-}
-
 /// Two measurements taken in pairs, and the verdict on the second.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -89,132 +57,82 @@ pub struct Paired {
     pub finding: Finding,
 }
 
-impl Paired {
-    /// Fails with the error of the arm that stopped the comparison.
-    pub(crate) fn new(Pairing { outcomes: [a, b], finding }: Pairing) -> Result<Self> {
-        if let Some(error) = b.error.as_ref().filter(|_| a.error.is_none()) {
-            return Err(error.clone());
-        }
-        let (a, b) = (a.into_measurement()?, b.into_measurement()?);
-        let found = finding.speedup.zip(finding.interval);
-        let (speedup, interval) = found.ok_or_else(|| Error::failed("no pair was taken"))?;
-        Ok(Self { a, b, verdict: finding.verdict, speedup, interval, finding })
-    }
-}
-
 impl fmt::Display for Paired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "A {}, B {}: {}", self.a, self.b, self.finding)
+        write!(f, "A {}, B {}: {}", self.a, self.b, self.finding)?;
+        self.finding.outlook().iter().try_for_each(|outlook| write!(f, ". {outlook}"))
     }
 }
 
-/// Times two closures in pairs, in random order, until `b` is shown to be faster than `a`, slower
-/// or equivalent, or the time runs out.
-///
-/// Both are lent `state`. Keep the data there: with an allocation each, where the pages happen to
-/// fall makes identical code differ by several percent. To have both checked as well, use
-/// [`compare_kernels`](crate::compare_kernels).
-///
-/// ```
-/// use kernelmark::{CompareOptions, Verdict, do_bench_paired};
-///
-/// let mut data = vec![1.0f32; 16384];
-/// let paired = do_bench_paired(
-///     &mut data,
-///     |data| data.iter().sum::<f32>(),
-///     |data| data[..1024].iter().sum::<f32>(),
-///     &CompareOptions::default(),
-/// )?;
-/// assert_eq!(paired.verdict, Verdict::Faster, "{paired}");
-/// # Ok::<(), kernelmark::Error>(())
-/// ```
-pub fn do_bench_paired<S: ?Sized, A: Fallible, B: Fallible>(
-    state: &mut S,
-    mut a: impl FnMut(&mut S) -> A,
-    mut b: impl FnMut(&mut S) -> B,
+/// Calls `call` in a loop that starts on a 64-byte boundary, and on Linux in a function that starts on
+/// a page's. Each closure gets its own copy of this loop, and two copies at different alignments can
+/// differ in speed by a tenth. A place within a page is the same in every process.
+#[inline(never)]
+pub(crate) fn repeat_aligned(calls: u64, mut call: impl FnMut() -> Result<()>) -> Result<()> {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the directive adds only instructions that do nothing.
+    unsafe {
+        std::arch::asm!(".p2align 6", options(nostack, preserves_flags));
+    }
+    // This one pads by a byte at most, but it aligns the section, which holds this function alone.
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!(".p2align 12, , 1", options(nostack, preserves_flags));
+    }
+    (0..calls).try_for_each(|_| call())
+}
+
+/// A closure on the heap, whose captured values can be moved to another address.
+pub(crate) struct Movable<F>(Box<Option<F>>);
+
+impl<F> Movable<F> {
+    pub fn new(closure: F) -> Self {
+        Self(Box::new(Some(closure)))
+    }
+
+    pub fn get(&mut self) -> &mut F {
+        (*self.0).as_mut().expect("only the place that it has left is empty")
+    }
+
+    /// Returns the place that it has left. While that is kept, the allocator cannot hand it out.
+    pub fn relocate(&mut self) -> Self {
+        let moved = Self(Box::new(self.0.take()));
+        std::mem::replace(self, moved)
+    }
+}
+
+/// Times an arm that has nothing to check.
+pub(crate) fn time(arm: &mut dyn Arm, options: &BenchOptions) -> Result<Measurement> {
+    sampler::measure(arm, options, &real_time()).into_measurement()
+}
+
+/// Compares two such arms. It fails with the error of the one that stopped the comparison.
+pub(crate) fn time_paired(
+    a: &mut dyn Arm,
+    b: &mut dyn Arm,
     options: &CompareOptions,
 ) -> Result<Paired> {
-    let (state, cpu) = (RefCell::new(state), evicting_cpu(options.cache));
-    let (mut a, mut b) =
-        (|state: &mut S| a(state).into_result(), |state: &mut S| b(state).into_result());
-    let mut batch_a = |calls| repeat(&mut a, *state.borrow_mut(), calls);
-    let mut batch_b = |calls| repeat(&mut b, *state.borrow_mut(), calls);
-    let (mut a, mut b) =
-        (ClosureArm::new(&mut batch_a, cpu.as_ref()), ClosureArm::new(&mut batch_b, cpu.as_ref()));
-    let mut pairing = sampler::compare([&mut a, &mut b], options, order_seed(), &real_time());
-    pairing.finding.warnings.extend(placement_warning(&pairing.finding));
-    Paired::new(pairing)
-}
-
-/// The one loop that calls both arms, so that its placement favours neither.
-#[inline(never)]
-fn repeat<S: ?Sized>(
-    call: &mut dyn FnMut(&mut S) -> Result<()>,
-    state: &mut S,
-    calls: u64,
-) -> Result<()> {
-    let call = black_box(call);
-    (0..calls).try_for_each(|_| call(state))
-}
-
-/// A new one each time: the guarantee rests on the order being unrelated to anything else.
-pub(crate) fn order_seed() -> u64 {
-    RandomState::new().hash_one(())
-}
-
-fn evicting_cpu(cache: Option<Cache>) -> Option<Cpu> {
-    (cache == Some(Cache::Cold)).then(Cpu::new)
-}
-
-struct ClosureArm<'a> {
-    batch: &'a mut dyn FnMut(u64) -> Result<()>,
-    /// Present when samples are cold.
-    cpu: Option<&'a Cpu>,
-    caveat: Option<String>,
-    bystanders: Bystanders,
-}
-
-impl<'a> ClosureArm<'a> {
-    fn new(batch: &'a mut dyn FnMut(u64) -> Result<()>, cpu: Option<&'a Cpu>) -> Self {
-        Self { batch, cpu, caveat: None, bystanders: Bystanders::default() }
+    let Pairing { outcomes: [a, b], finding } =
+        sampler::compare([a, b], options, fresh_seed(), &real_time());
+    if let Some(error) = b.error.as_ref().filter(|_| a.error.is_none()) {
+        return Err(error.clone());
     }
+    let (a, b) = (a.into_measurement()?, b.into_measurement()?);
+    let found = finding.speedup.zip(finding.interval);
+    let (speedup, interval) = found.ok_or_else(|| Error::failed("no pair was taken"))?;
+    Ok(Paired { a, b, verdict: finding.verdict, speedup, interval, finding })
 }
 
-impl Arm for ClosureArm<'_> {
-    fn traits(&self) -> Traits {
-        // A closure has one copy of its data, so only the first call of a batch would be cold.
-        let (cache, max_calls) =
-            if self.cpu.is_some() { (Cache::Cold, 1) } else { (Cache::Warm, u64::MAX) };
-        Traits {
-            clock: Clock::Host,
-            step_ns: HOST_CLOCK.step_ns,
-            cache,
-            max_calls,
-            ramp: Duration::ZERO,
-            is_renewable: false,
+#[cfg(all(test, target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_closures_loop_has_the_same_place_in_a_page() {
+        fn offset<F: FnMut() -> Result<()>>(_: F) -> usize {
+            (repeat_aligned as fn(u64, F) -> Result<()>) as usize % 4096
         }
-    }
-
-    fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
-        match self.cpu {
-            Some(cpu) => self.caveat = cpu.evict_caches()?,
-            None if after_switch => (self.batch)(1)?,
-            None => {}
-        }
-        let start = Instant::now();
-        (self.batch)(calls)?;
-        Ok(Some(start.elapsed().as_nanos() as f64))
-    }
-
-    fn rest(&mut self) -> Result<()> {
-        self.bystanders.wait(false);
-        Ok(())
-    }
-
-    fn audit(&mut self, _median_ns: f64) -> Result<Audit> {
-        Ok(Audit {
-            warnings: self.caveat.take().into_iter().chain(debug_build_warning()).collect(),
-            ..Audit::default()
-        })
+        assert_eq!([offset(|| black_box(1).into_result()), offset(|| 2.5.into_result())], [0; 2]);
     }
 }

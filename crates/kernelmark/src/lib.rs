@@ -62,18 +62,17 @@
 //! # Ok::<(), kernelmark::Error>(())
 //! ```
 
-mod backends;
+mod api;
 mod bench;
 mod closure;
-mod fitness;
 mod platform;
-mod run;
-#[cfg(feature = "files")]
-mod tune;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
-// Shared with the command line, which pins this crate's exact version.
+// The layers, which docs/architecture.md describes. They are shared with the command, which pins
+// this crate's exact version, and are not promised.
+#[doc(hidden)]
+pub mod backends;
 #[cfg(feature = "files")]
 #[doc(hidden)]
 #[cfg_attr(
@@ -82,14 +81,33 @@ pub mod wgpu_31;
 )]
 pub mod files;
 #[doc(hidden)]
-pub mod harness;
+pub mod front;
+#[doc(hidden)]
+pub mod measure;
+#[doc(hidden)]
+pub mod present;
+#[doc(hidden)]
+pub mod session;
+#[doc(hidden)]
+pub mod tools;
+#[doc(hidden)]
+pub mod worker;
 
-pub use backends::cpu::{Cpu, FnKernel, Profile, profile_matmul};
+pub use api::{
+    Compared, check_kernel, compare_kernels, do_bench, do_bench_paired, profile_matmul,
+    run_benchmark, run_benchmark_dispatch_only, run_kernel,
+};
+#[cfg(feature = "files")]
+pub use api::{TuneOptions, Tuning, serve_tuning, tune};
+#[doc(inline)]
+pub use backends::cpu::{Cpu, FnKernel, Profile};
 #[cfg(feature = "cuda")]
+#[doc(inline)]
 pub use backends::cuda::GpuStream;
+#[doc(inline)]
 pub use backends::open_device;
 pub use bench::{Bench, Group};
-pub use closure::{Fallible, Paired, do_bench, do_bench_paired};
+pub use closure::{Fallible, Paired};
 #[cfg(feature = "files")]
 #[doc(inline)]
 pub use files::{FileKernel, KernelFile};
@@ -102,8 +120,3 @@ pub use kernelmark_core::{
     record::{self, BenchResult, Status, Verdict},
 };
 pub use kernelmark_kernels::{GemmProfile, ProfileLevel};
-pub use run::{
-    Compared, check_kernel, compare_kernels, run_benchmark, run_benchmark_dispatch_only, run_kernel,
-};
-#[cfg(feature = "files")]
-pub use tune::{TuneOptions, Tuning, serve_tuning, tune};

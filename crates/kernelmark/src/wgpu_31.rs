@@ -10,4 +10,5 @@
 
 pub use wgpu;
 
+#[doc(inline)]
 pub use crate::backends::wgpu::{Wgpu, do_bench, do_bench_paired};

@@ -1,4 +1,4 @@
-//! A bench that compares `tuned` with the kernel named in `RIVAL`, on the cases in `CASES`.
+//! A bench that compares `tuned` with the kernels named in `RIVAL`, on the cases in `CASES`.
 
 use std::env;
 use std::process::ExitCode;
@@ -55,6 +55,11 @@ fn main() -> ExitCode {
     let mut bench = Bench::new();
     for case in cases.split(' ') {
         let group = bench.case(case);
+        if rival.contains(' ') {
+            // Each kernel is compared with the first.
+            rival.split(' ').fold(group.built_in("tuned"), |group, name| group.built_in(name));
+            continue;
+        }
         match rival.as_str() {
             "faer" => group.with(faer(threads).threads(threads)),
             "matrixmultiply" => group.with(matrixmultiply().threads(threads)),

@@ -4,7 +4,8 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use clap_complete::Shell;
 use kernelmark::Result;
-use kernelmark::harness::{Exit, Terminal};
+use kernelmark::backends::BACKENDS;
+use kernelmark::present::{Exit, Terminal};
 use kernelmark_core::patterns::PATTERNS;
 
 pub fn command() -> Command {
@@ -26,7 +27,7 @@ fn with_suggestions(arg: Arg) -> Arg {
     let words = match arg.get_id().as_str() {
         "json" | "markdown" | "kernel" => return arg.value_hint(ValueHint::FilePath),
         "cases" => PATTERNS.iter().map(|pattern| pattern.name).collect(),
-        "device" => vec!["cpu", "wgpu", "cuda", "rocm", "metal", "mlx", "all"],
+        "device" => BACKENDS.iter().map(|backend| backend.name).chain(["all"]).collect(),
         "cache" => vec!["warm", "cold"],
         "timing" => vec!["kernel", "dispatch", "end-to-end"],
         "shard" => vec!["slurm"],

@@ -1,11 +1,13 @@
 //! `devices`: every backend and library, found or with the reason why not.
 
-use kernelmark::files::Files;
-use kernelmark::harness::{Colour, Exit, KERNELS, Request, Settings, Terminal, Worker, inventory};
+use kernelmark::backends::kernel_names;
+use kernelmark::present::{Colour, Exit, Terminal};
+use kernelmark::session::libraries;
+use kernelmark::session::{Settings, inventory};
 use kernelmark::{Error, Result};
 
 pub fn devices(settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (Files::default().program()?, Terminal::stdout());
+    let (program, mut terminal) = (crate::workers::plain()?, Terminal::stdout());
     terminal.line(&terminal.paint(Colour::Bold, "devices"));
     for (backend, adapters) in inventory(&program, settings.timeout) {
         match adapters {
@@ -27,13 +29,12 @@ pub fn devices(settings: &Settings) -> Result<Exit> {
         }
     }
     terminal.line(&format!("\n{}", terminal.paint(Colour::Bold, "CPU libraries")));
-    let libraries: Vec<(String, Result<String>)> =
-        Worker::start(&program, settings.timeout)?.ask(&Request::Peers)?;
+    let libraries = libraries(&program, settings.timeout)?;
     libraries.into_iter().for_each(|(name, version)| row(&mut terminal, &name, version));
     terminal.line(&format!(
         "\n{}\n  {}",
         terminal.paint(Colour::Bold, "kernels"),
-        KERNELS.join(", ")
+        kernel_names().join(", ")
     ));
     Ok(Exit::FINE)
 }

@@ -2,8 +2,11 @@
 
 use clap::ArgMatches;
 use kernelmark::Result;
-use kernelmark::harness::{Colour, Exit, Settings, Terminal, conclude, machine_kinds, show_record};
+use kernelmark::front::conclude;
+use kernelmark::present::{Colour, Exit, Terminal, machine_kinds, show_record};
 use kernelmark::record::{self, Record, UNPAIRED_NOISE};
+use kernelmark::session::Settings;
+use kernelmark::tools::builds::LostCases;
 
 use crate::args;
 
@@ -18,7 +21,15 @@ pub fn diff(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
         return Err(kernelmark::Error::invalid("neither record has a selected result")
             .with_help("loosen --filter, or run some cases"));
     }
-    let record = record::diff(&old, &new, &settings.comparing);
+    let mut record = record::diff(&old, &new, &settings.comparing);
+    let allowed = args::words(matches, "allow-lost");
+    let lost = LostCases::new(settings, &allowed);
+    lost.judge_changes(&mut record.changes, !record.comparisons.is_empty());
+    // Each comparison has added its two results, the old and then the new.
+    for (comparison, [old, new]) in record.comparisons.iter_mut().zip(record.results.as_chunks().0)
+    {
+        lost.judge_pair([old, new], old.median_ns.is_some(), &mut comparison.finding);
+    }
     let exit = conclude(settings, &record);
     let mut terminal = Terminal::for_table(settings);
     show_record(&mut terminal, &record);

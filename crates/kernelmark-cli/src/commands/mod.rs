@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod build;
 mod compare;
 pub mod completions;
 mod devices;
@@ -7,6 +8,7 @@ mod diff;
 pub mod new;
 pub mod overhead;
 mod peak;
+pub mod problems;
 mod profile;
 pub mod report;
 mod run;
@@ -16,13 +18,19 @@ pub mod tune;
 
 use clap::ArgMatches;
 use kernelmark::Result;
-use kernelmark::harness::{Exit, Mode, Settings};
+use kernelmark::measure::Mode;
+use kernelmark::present::Exit;
+use kernelmark::session::Settings;
 
 use crate::{args, files};
 
 pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     ensure_files_differ(matches, settings)?;
+    if let Some(exit) = problems::run_if_named(name, matches, settings)? {
+        return Ok(exit);
+    }
     match name {
+        "suite" => problems::suite(matches, settings),
         "run" => run::run(matches, settings, Mode::Time),
         "check" => run::run(
             matches,
@@ -32,6 +40,7 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
         "list" => run::list(matches, settings),
         "compare" => compare::compare(matches, settings),
         "tune" => tune::tune(matches, settings),
+        "build" => build::build(matches, settings),
         "new" => new::new(matches),
         "diff" => diff::diff(matches, settings),
         "devices" => devices::devices(settings),
@@ -47,7 +56,8 @@ pub fn dispatch(name: &str, matches: &ArgMatches, settings: &Settings) -> Result
 }
 
 fn ensure_files_differ(matches: &ArgMatches, settings: &Settings) -> Result<()> {
-    let inputs = ["shapes", "tensors", "model", "OLD", "NEW"].map(|name| args::path(matches, name));
+    let inputs =
+        ["shapes", "tensors", "model", "OLD", "NEW"].map(|name| args::paths(matches, name));
     let outputs = [args::path(matches, "dump"), settings.json.clone(), settings.markdown.clone()];
     files::ensure_distinct(inputs.iter().flatten(), outputs.iter().flatten())
 }

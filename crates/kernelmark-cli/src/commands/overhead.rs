@@ -1,9 +1,10 @@
 //! `overhead`: what a driver costs.
 
 use clap::{Arg, ArgMatches, Command, value_parser};
-use kernelmark::files::Files;
-use kernelmark::harness::overhead::{self, Sizes};
-use kernelmark::harness::{DeviceChoice, Exit, Settings, choose_devices};
+use kernelmark::backends::DeviceChoice;
+use kernelmark::present::Exit;
+use kernelmark::session::{Settings, choose_devices};
+use kernelmark::tools::overhead::{self, Sizes};
 use kernelmark::{Error, Result};
 
 use crate::args;
@@ -52,14 +53,14 @@ pub fn overhead(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     let size = |name| matches.get_one::<u32>(name).map_or(1, |size| *size as usize);
     let sizes = Sizes { elements: size("elements"), layers: size("layers") };
     let probes = overhead::select(settings, &args::words(matches, "probes"), sizes)?;
-    let program = Files::default().program()?;
+    let program = crate::workers::plain()?;
     let mut devices = choose_devices(settings, &program);
     // The CPU has no driver, so it runs only when named.
-    devices.retain(|device| !device.is_cpu() || settings.devices.contains(&DeviceChoice::cpu()));
+    devices.retain(|device| !device.is_host() || settings.devices.contains(&DeviceChoice::host()));
     if devices.is_empty() {
         return Err(Error::unsupported("there is no GPU to measure").with_help(
             "`kernelmark devices` says why; a software adapter runs when named, as in --device wgpu",
         ));
     }
-    overhead::run(settings, &program, &devices, &probes)
+    kernelmark::front::run(settings, overhead::sweep(settings, &program, &devices, &probes)?)
 }

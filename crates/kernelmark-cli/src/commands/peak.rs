@@ -1,31 +1,29 @@
 //! `peak`: each device's ceilings.
 
 use kernelmark::device::PeakRate;
-use kernelmark::files::Files;
-use kernelmark::harness::{
-    Colour, Exit, Request, Settings, Terminal, Worker, choose_devices, conclude, cores,
-    this_machine,
-};
-use kernelmark::record::{Peak, Record};
+use kernelmark::front::conclude;
+use kernelmark::present::{Colour, Exit, Terminal};
+use kernelmark::record::Record;
+use kernelmark::session::{Settings, choose_devices, cores, this_machine};
+use kernelmark::tools;
 use kernelmark::{Error, Result};
 use kernelmark_core::units::{count, rate};
 
 pub fn peak(settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (Files::default().program()?, Terminal::for_table(settings));
+    let (program, mut terminal) = (crate::workers::plain()?, Terminal::for_table(settings));
     // Looking for GPUs is wasted on a record that nobody will read.
-    let programs = if settings.json.is_some() { &[&program][..] } else { &[] };
+    let programs = if settings.json.is_some() { std::slice::from_ref(&program) } else { &[] };
     let mut record = Record::new(vec![this_machine(programs)]);
     for device in choose_devices(settings, &program) {
-        let both_ends = device.is_cpu() && !settings.was_given("threads") && cores() > 1;
+        let both_ends = device.is_host() && !settings.was_given("threads") && cores() > 1;
         for threads in [settings.options.threads].into_iter().chain(both_ends.then(cores)) {
-            let peak: Peak = Worker::start(&program, settings.timeout)?
-                .ask(&Request::Peak { device: device.clone(), threads })?;
+            let peak = tools::peak(&program, settings.timeout, &device, threads)?;
             let flops = peak.ceilings.iter().map(|ceiling| ceiling.flops_per_s).reduce(f64::max);
             let flops = flops.ok_or_else(|| {
                 Error::unsupported(format!("{device} has no ceiling to show"))
                     .with_help("build with --release")
             })?;
-            let threads = if device.is_cpu() {
+            let threads = if device.is_host() {
                 format!(", {}", count(threads, "thread"))
             } else {
                 String::new()

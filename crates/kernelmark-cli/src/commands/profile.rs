@@ -1,7 +1,8 @@
 //! `profile`: where the CPU's matrix product spends its time.
 
 use clap::ArgMatches;
-use kernelmark::harness::{Colour, Exit, Settings, Terminal};
+use kernelmark::present::{Colour, Exit, Terminal};
+use kernelmark::session::Settings;
 use kernelmark::{Error, GemmProfile, Profile, Result, profile_matmul};
 use kernelmark_core::patterns::parse_cases;
 use kernelmark_core::units::{count, rate, time};

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::builder::EnumValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use kernelmark::Result;
-use kernelmark::harness::{Colour, Exit, Settings, Terminal};
+use kernelmark::present::{Colour, Exit, Terminal};
 use kernelmark::record::write_atomically;
+use kernelmark::session::Settings;
 use kernelmark_core::units::count;
 
 use crate::report::{Format, Report};

@@ -1,10 +1,14 @@
 //! `run`, `check` and `list`.
 
 use clap::ArgMatches;
-use kernelmark::files::{Files, ensure_dump_is_writable};
-use kernelmark::harness::{
-    self, Colour, Contender, DeviceChoice, Exit, Mode, Settings, Terminal, choose_devices, plain,
-};
+use kernelmark::backends::DeviceChoice;
+use kernelmark::files::ensure_dump_is_writable;
+use kernelmark::front;
+use kernelmark::measure::FileCatalog;
+use kernelmark::measure::{Contender, Mode};
+use kernelmark::present::{Colour, Exit, Terminal, plain};
+use kernelmark::session::Sweep;
+use kernelmark::session::{Settings, choose_devices};
 use kernelmark::{Error, Result};
 
 use crate::args;
@@ -13,26 +17,32 @@ use crate::cases::{self, Chosen};
 
 pub fn run(matches: &ArgMatches, settings: &Settings, mode: Mode) -> Result<Exit> {
     let catalog =
-        Files { tensors: args::path(matches, "tensors"), dump: args::path(matches, "dump") };
-    let program = catalog.program()?;
+        FileCatalog { tensors: args::paths(matches, "tensors"), dump: args::path(matches, "dump") };
     let (arms, chosen) = choose(matches, settings)?;
+    let program = crate::workers::with(&catalog, &arms)?;
+    let runs_here = mode == Mode::Once && !arms.iter().any(Arm::needs_python);
     let line_ups = line_ups(&arms, settings, catalog.dump.is_some() || mode == Mode::Once)?;
-    let sweep = chosen.sweep(settings, mode, &line_ups, Fitter::new(&arms, matches, settings)?)?;
+    let jobs =
+        chosen.all_jobs(settings, mode, &line_ups, Fitter::new(&arms, matches, settings)?)?;
     if let Some(dump) = &catalog.dump {
-        if sweep.jobs.len() > 1 {
+        if jobs.len() > 1 {
             return Err(Error::invalid(format!(
                 "--dump saves one result, and this run has {}",
-                sweep.jobs.len()
+                jobs.len()
             ))
             .with_help("give one case, one kernel and one device"));
         }
         ensure_dump_is_writable(dump)?;
     }
-    harness::run(settings, &[&program], sweep, Vec::new(), &mut |job| {
-        let entry =
-            if mode == Mode::Once { job.here(&catalog) } else { job.in_worker(&program, settings) };
+    let sweep = Sweep::new(jobs, std::slice::from_ref(&program), |job| {
+        let entry = if runs_here {
+            job.here(&catalog)
+        } else {
+            crate::workers::run(job, &program, settings)
+        };
         arms::with_hints(&arms, job, entry)
-    })
+    });
+    front::run(settings, Sweep { workloads: chosen.workloads, ..sweep })
 }
 
 pub fn list(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
@@ -41,7 +51,7 @@ pub fn list(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     if settings.json.is_some() {
         let fitter = Fitter::new(&arms, matches, settings)?;
         let jobs = chosen.jobs(settings, Mode::Time, &line_ups, fitter)?;
-        harness::list(settings, jobs, &chosen.workloads)?;
+        front::list(settings, jobs, &chosen.workloads)?;
     }
     if !settings.needs_stdout() {
         show_cases(&chosen, settings)?;
@@ -92,8 +102,8 @@ fn line_ups(
         arms.iter().filter(|arm| arm.file.is_some()).filter_map(Arm::own_device).collect();
     let devices = match settings.was_given("device") {
         false if !implied.is_empty() => implied,
-        false if cpu_by_default => vec![DeviceChoice::cpu()],
-        _ => choose_devices(settings, &Files::default().program()?),
+        false if cpu_by_default => vec![DeviceChoice::host()],
+        _ => choose_devices(settings, &crate::workers::plain()?),
     };
     // A file that suits none of the devices is skipped on the first, with the reason.
     let is_wanted = |index: usize, arm: &Arm| {

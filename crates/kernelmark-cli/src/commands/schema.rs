@@ -2,7 +2,7 @@
 
 use clap::Command;
 use kernelmark::Result;
-use kernelmark::harness::{Exit, Terminal};
+use kernelmark::present::{Exit, Terminal};
 
 pub fn command() -> Command {
     Command::new("schema").about("Print the JSON Schema of a record")

@@ -1,38 +1,28 @@
 //! `selftest`: can this machine and device be trusted to give verdicts?
 
-use std::time::Duration;
-
 use clap::ArgMatches;
 use kernelmark::Result;
-use kernelmark::files::Files;
-use kernelmark::harness::{
-    Cell, Colour, DeviceChoice, Exit, Request, SelfTest, Settings, Terminal, Worker, choose_devices,
-};
+use kernelmark::backends::DeviceChoice;
+use kernelmark::present::{Colour, Exit, Terminal};
+use kernelmark::session::{Settings, choose_devices};
+use kernelmark::tools::selftest::{self, Cell};
 use kernelmark_core::units::time;
 
 use crate::arms::Arm;
 
 pub fn selftest(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
-    let (program, mut terminal) = (Files::default().program()?, Terminal::stdout());
+    let (program, mut terminal) = (crate::workers::plain()?, Terminal::stdout());
     let devices = if settings.was_given("device") {
         choose_devices(settings, &program)
     } else {
-        vec![DeviceChoice::cpu()]
+        vec![DeviceChoice::host()]
     };
     let trials = matches.get_one::<u16>("trials").map_or(1, |trials| usize::from(*trials));
     let mut exit = Exit::FINE;
     for device in devices {
         terminal.progress(&format!("comparing workloads of known ratio on {device}"));
         let contender = Arm::parse("tuned", settings)?.on(&device);
-        let request = Request::SelfTest {
-            contender,
-            trials,
-            options: settings.options.clone(),
-            comparing: settings.comparing.clone(),
-        };
-        // A whole comparison is one step here.
-        let timeout = settings.timeout + settings.comparing.time.min(Duration::from_secs(3600));
-        let report: SelfTest = Worker::start(&program, timeout)?.ask(&request)?;
+        let report = selftest::run(settings, &program, contender, trials)?;
         terminal.line(&terminal.paint(Colour::Bold, &format!("{device}: {}", report.adapter)));
         let overhead = report.overhead_ns.map_or("unknown".to_owned(), time);
         terminal.line(&format!(
@@ -42,7 +32,7 @@ pub fn selftest(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
         ));
         let heading = columns(
             "workload",
-            ["false alarms", "equivalent", "1% found", "coverage", "per verdict"]
+            ["a call", "false alarms", "equivalent", "change", "found", "coverage", "per verdict"]
                 .map(str::to_owned),
         );
         terminal.line(&terminal.paint(Colour::Bold, &heading));
@@ -66,11 +56,11 @@ pub fn selftest(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     Ok(exit)
 }
 
-fn columns(workload: &str, cells: [String; 5]) -> String {
-    cells.iter().fold(format!("{workload:<28}"), |line, cell| format!("{line}{cell:>14}"))
+fn columns(workload: &str, cells: [String; 7]) -> String {
+    cells.iter().fold(format!("{workload:<28}"), |line, cell| format!("{line}{cell:>13}"))
 }
 
-fn row(Cell { workload, identical, changed }: &Cell) -> String {
+fn row(Cell { workload, identical, call_ns, change_percent, changed }: &Cell) -> String {
     let mut all = identical.clone();
     all.elapsed_ns.extend(&changed.elapsed_ns);
     let shares = [
@@ -83,6 +73,14 @@ fn row(Cell { workload, identical, changed }: &Cell) -> String {
         shares.map(|(part, whole)| format!("{part} of {whole}"));
     columns(
         workload,
-        [alarms, equivalent, found, coverage, all.median_ns().map(time).unwrap_or_default()],
+        [
+            time(*call_ns),
+            alarms,
+            equivalent,
+            format!("{change_percent}%"),
+            found,
+            coverage,
+            all.median_ns().map(time).unwrap_or_default(),
+        ],
     )
 }

@@ -1,12 +1,13 @@
 //! `tune`: search a kernel file's tunables, and save the winners.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use kernelmark::files::Files;
-use kernelmark::harness::{
-    Colour, Exit, Log, Search, Searched, Settings, Terminal, Winners, catch_interruptions,
-    choose_devices, interrupted, plain, publish_text,
-};
+use kernelmark::backends::DeviceChoice;
+use kernelmark::front::{catch_interruptions, interrupted, publish_text};
+use kernelmark::measure::FileCatalog;
+use kernelmark::present::{Colour, Exit, Terminal, plain};
 use kernelmark::record::{Record, Stage};
+use kernelmark::session::{Settings, choose_devices};
+use kernelmark::tools::tune::{Event, Log, Search, Searched, Winners};
 use kernelmark::{BenchResult, Error, KernelFile, Result};
 use kernelmark_core::units::{count, parse_duration, time};
 
@@ -76,11 +77,14 @@ pub fn tune(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
     let problems: Vec<_> =
         problems.into_iter().filter(|problem| problem.pattern() == file.pattern()).collect();
     problems.iter().try_for_each(|problem| file.configured(&arm.kernel)?.validate(problem))?;
-    let program = Files { tensors: args::path(matches, "tensors"), dump: None }.program()?;
+    let program = crate::workers::with(
+        &FileCatalog { tensors: args::paths(matches, "tensors"), dump: None },
+        std::slice::from_ref(&arm),
+    )?;
     let mut devices = if settings.was_given("device") {
         choose_devices(settings, &program)
     } else {
-        vec![file.device()]
+        vec![DeviceChoice::implied_by(file)]
     };
     devices.retain(|device| !settings.all_devices || arm.suits(device));
     let searches = devices
@@ -121,7 +125,7 @@ pub fn tune(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
             return Ok(());
         }
         let searched = search
-            .run(problem, &mut log, &mut |step| terminal.progress(step))
+            .run(problem, &mut log, &mut |event| terminal.progress(&progress_text(event)))
             .map_err(|error| error.at(problem.name()))?;
         show(&mut terminal, problem.name(), &log.record, &searched);
         let Some(winner) = searched.at_stage(&log.record, Stage::Winner).next() else {
@@ -159,6 +163,18 @@ pub fn tune(matches: &ArgMatches, settings: &Settings) -> Result<Exit> {
             .with_help("look at the header's `require`"));
     }
     Ok(exit)
+}
+
+fn progress_text(event: Event) -> String {
+    match event {
+        Event::Screening { configuration, number, total } => {
+            format!("[{number}/{total}] {configuration}")
+        }
+        Event::RunOff(results) => {
+            let names: Vec<&str> = results.iter().map(|result| &*result.kernel).collect();
+            format!("run-off: {}", names.join(" against "))
+        }
+    }
 }
 
 fn log_path(file: &KernelFile, settings: &Settings) -> std::path::PathBuf {
@@ -222,7 +238,7 @@ fn show(terminal: &mut Terminal, case: &str, record: &Record, searched: &Searche
         let (median, ratio) =
             (time(result.median_ns.unwrap_or_default()), speedup(ranked[0].1) / speedup(result));
         terminal.line(&format!(
-            "  {:width$}  {median:>9}  {ratio:>6.2}× the first's time  {stage}",
+            "  {:width$}  {median:>9}  {ratio:>6.2}× the winner's time  {stage}",
             settings_of(result)
         ));
     }
@@ -268,7 +284,7 @@ fn gain(record: &Record, winner: &BenchResult) -> String {
             _ => None,
         }
     });
-    match figures {
+    match figures.filter(|_| !is_default(&winner.id)) {
         Some([speedup, low, high]) => {
             format!(", {speedup:.2}× [{low:.2}, {high:.2}] as fast as the default")
         }

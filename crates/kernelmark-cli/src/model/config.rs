@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use kernelmark::{Error, Result};
+use kernelmark_core::input::MODEL_CONFIG;
 use kernelmark_core::text::to_utf8;
 use serde_json::{Map, Value};
 
 /// Far past any real size, and small enough that the product of three cannot overflow.
 pub const MAX_SIZE: u64 = 1 << 21;
-/// The largest real configs, with tens of thousands of labels, are a few megabytes.
-const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Config(Map<String, Value>);
 
@@ -24,26 +23,29 @@ pub fn model_name(file: &Path) -> String {
     let names = || file.ancestors().filter_map(Path::file_name).map(|name| name.to_string_lossy());
     // The Hub's cache keeps it as models--OWNER--NAME/snapshots/COMMIT/config.json.
     let cached = names().find_map(|name| Some(name.strip_prefix("models--")?.replace("--", "/")));
+    // One repository has a GGUF file for each choice of formats.
+    let cached = cached.filter(|_| file.extension().is_none_or(|it| it != "gguf"));
     let own = names().find(|name| name != "config.json").unwrap_or_default();
-    cached.unwrap_or_else(|| own.trim_end_matches(".json").to_owned())
+    cached.unwrap_or_else(|| own.trim_end_matches(".json").trim_end_matches(".gguf").to_owned())
 }
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self> {
-        let remedy = "give a model's config.json, or the folder that holds it";
-        if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-            return Err(Error::invalid("it is too large to be a config").with_help(remedy));
-        }
-        let bytes = std::fs::read(file).map_err(|error| {
-            Error::invalid(format!("cannot read it: {error}")).with_help(remedy)
-        })?;
-        Self::parse(&bytes).map_err(|error| error.with_help(remedy))
+        let remedy = "give a model's config.json, the folder that holds it, or a .gguf file";
+        let config = MODEL_CONFIG
+            .read(file)
+            .and_then(|bytes| Self::parse(&bytes).map_err(|it| it.at(file.display())));
+        config.map_err(|error| error.with_help(remedy))
+    }
+
+    pub fn of(keys: Map<String, Value>) -> Self {
+        Self(keys)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         serde_json::from_slice(&to_utf8(bytes))
             .map(Self)
-            .map_err(|error| Error::invalid(format!("it is not a JSON object: {error}")))
+            .map_err(|error| Error::invalid("it is not a JSON object").because(error))
     }
 
     /// A key that is null counts as absent.
@@ -65,6 +67,12 @@ impl Config {
 
     pub fn texts(&self, key: &str) -> Option<Vec<&str>> {
         self.get(key)?.as_array()?.iter().map(Value::as_str).collect()
+    }
+
+    /// The whole numbers in a list, which may be absent.
+    pub fn indices(&self, key: &str) -> Vec<u64> {
+        let list = self.get(key).and_then(Value::as_array);
+        list.into_iter().flatten().filter_map(Value::as_u64).collect()
     }
 
     pub fn is_set(&self, key: &str) -> bool {

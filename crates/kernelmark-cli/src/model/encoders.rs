@@ -13,6 +13,7 @@ struct Stack<'a> {
     heads: u64,
     activation: &'a str,
     norm: Norm,
+    is_causal: bool,
 }
 
 impl<'a> Stack<'a> {
@@ -25,6 +26,7 @@ impl<'a> Stack<'a> {
             heads: config.size(&["num_attention_heads", "n_heads"])?,
             activation: config.text("activation").or(config.text("hidden_act")).unwrap_or("gelu"),
             norm: Norm::layer(config.number("layer_norm_eps")?.unwrap_or(1e-12)),
+            is_causal: config.is_set("is_decoder"),
         })
     }
 
@@ -33,7 +35,7 @@ impl<'a> Stack<'a> {
         // The odd one follows the embeddings in BERT, and the last layer in ViT.
         pass.norm("norm", self.norm, [1, hidden], 2 * layers + 1);
         ["q", "k", "v"].into_iter().for_each(|role| pass.project(role, [hidden; 2], layers));
-        pass.attend(Heads::splitting(hidden, self.heads)?, false, None, layers);
+        pass.attend(Heads::splitting(hidden, self.heads)?, self.is_causal, None, layers);
         pass.project("o", [hidden; 2], layers);
         pass.project("up", [hidden, inner], layers);
         pass.activate(self.activation, false, inner, layers)?;
@@ -50,13 +52,18 @@ pub fn bert(kind: &str, config: &Config, pass: &mut Pass) -> Result<()> {
     stack.run(pass)?;
     pass.mind_positions(config.optional_size("max_position_embeddings")?);
     let is_pretraining = class.ends_with("ForPreTraining");
+    let predicts_words = is_pretraining
+        || ["ForMaskedLM", "ForCausalLM", "LMHeadModel"].iter().any(|end| class.ends_with(end));
+    if config.is_set("add_cross_attention") {
+        pass.leave_out("the attention to an encoder");
+    }
     let pools = class.ends_with("ForSequenceClassification")
         || is_pretraining
-        || (class.ends_with("Model") && kind != "distilbert");
+        || (class.ends_with("Model") && !predicts_words && kind != "distilbert");
     if pools {
         pass.project_rows("pooler", pass.batch, [hidden; 2], 1);
     }
-    if !is_pretraining && !class.ends_with("ForMaskedLM") {
+    if !predicts_words {
         return pass.task_head(config, pass.batch, hidden);
     }
     pass.project("head transform", [hidden; 2], 1);

@@ -3,10 +3,14 @@
 mod config;
 mod decoders;
 mod encoders;
+mod gguf;
+mod gguf_header;
 mod pass;
 #[cfg(test)]
 mod tests;
+mod whisper;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
@@ -15,7 +19,8 @@ use kernelmark::{Case, DType, Error, Result};
 use kernelmark_core::patterns::find;
 
 use config::{Config, MAX_SIZE};
-use pass::{Pass, Phase, USUAL_TOKENS};
+use gguf::Gguf;
+use pass::{Pass, Phase, USUAL_TOKENS, Work};
 
 /// Models whose layers have the same kernels.
 struct Family {
@@ -25,13 +30,16 @@ struct Family {
     run: fn(&str, &Config, &mut Pass) -> Result<()>,
 }
 
-const FAMILIES: [Family; 4] = [
+const FAMILIES: [Family; 5] = [
     Family {
         kinds: &[
             ("llama", "LlamaForCausalLM"),
             ("mistral", "MistralForCausalLM"),
+            ("mixtral", "MixtralForCausalLM"),
+            ("phi3", "Phi3ForCausalLM"),
             ("qwen2", "Qwen2ForCausalLM"),
             ("qwen3", "Qwen3ForCausalLM"),
+            ("qwen3_moe", "Qwen3MoeForCausalLM"),
             ("gemma", "GemmaForCausalLM"),
             ("gemma2", "Gemma2ForCausalLM"),
             ("gemma3_text", "Gemma3ForCausalLM"),
@@ -51,6 +59,11 @@ const FAMILIES: [Family; 4] = [
         run: encoders::bert,
     },
     Family { kinds: &[("vit", "ViTModel")], decodes: false, run: encoders::vit },
+    Family {
+        kinds: &[("whisper", "WhisperForConditionalGeneration")],
+        decodes: true,
+        run: whisper::whisper,
+    },
 ];
 
 /// `--model`, and the options that go with it.
@@ -66,8 +79,8 @@ pub fn args() -> [Arg; 5] {
     [
         option(
             "model",
-            "CONFIG",
-            "Take the cases from a Hugging Face config.json, or a model's folder",
+            "MODEL",
+            "Take the cases from a .gguf file, a Hugging Face config.json, or a model's folder",
         )
         .value_parser(value_parser!(PathBuf))
         .conflicts_with("shapes"),
@@ -80,9 +93,13 @@ pub fn args() -> [Arg; 5] {
         )
         .action(ArgAction::Append),
         size("batch", "N", "The sequences in each pass [default: 1]"),
-        option("dtype", "TYPE", "The type of the model's tensors [default: f32]")
-            .requires("model")
-            .value_parser(["f32", "f16", "bf16"]),
+        option(
+            "dtype",
+            "TYPE",
+            "The type of the model's tensors, except a GGUF file's weights [default: f32]",
+        )
+        .requires("model")
+        .value_parser(["f32", "f16", "bf16"]),
     ]
 }
 
@@ -96,13 +113,16 @@ struct Request<'a> {
     texts: &'a [String],
 }
 
+pub struct Model {
+    pub cases: Vec<Case>,
+    pub workloads: Vec<ModelWorkload>,
+    /// The cases in which a decode step reads weights or keys that it last read a whole step ago.
+    pub streamed: HashSet<String>,
+}
+
 /// The passes through the model at `path`, and their cases. Any `texts` choose among the patterns,
 /// and may set keys that the model leaves open, as in `matmul:tb=1`.
-pub fn read(
-    path: &Path,
-    texts: &[String],
-    matches: &ArgMatches,
-) -> Result<(Vec<Case>, Vec<ModelWorkload>)> {
+pub fn read(path: &Path, texts: &[String], matches: &ArgMatches) -> Result<Model> {
     let sizes = |name| matches.get_many::<u64>(name).into_iter().flatten().copied();
     let prefills = sizes("prefill").map(|tokens| Phase::Prefill(Some(tokens)));
     let request = Request {
@@ -112,9 +132,17 @@ pub fn read(
         texts,
     };
     let file = config::locate(path);
-    let workloads = Config::read(&file)
-        .and_then(|config| workloads(config, &config::model_name(&file), &request))
-        .map_err(|error| error.at(file.display()))?;
+    let name = config::model_name(&file);
+    let passes = match gguf::is_gguf(&file) {
+        true => Gguf::read(&file).and_then(|it| passes(it.config()?, Some(&it), &name, &request)),
+        false => passes(Config::read(&file)?, None, &name, &request),
+    };
+    let passes = passes.map_err(|error| error.at(file.display()))?;
+    let steps = passes.iter().filter(|(phase, _)| matches!(phase, Phase::Decode(_)));
+    let streamed = steps.flat_map(|(_, workload)| &workload.kernels).map(|it| it.case.clone());
+    let streamed = streamed.filter(|it| matches!(split(it).0, "matmul" | "linear" | "attention"));
+    let streamed = streamed.collect();
+    let workloads: Vec<_> = passes.into_iter().map(|(_, workload)| workload).collect();
     let patterns: Vec<&str> =
         texts.iter().map(|text| Ok(find(split(text).0)?.name)).collect::<Result<_>>()?;
     let mut names: Vec<&str> = Vec::new();
@@ -129,7 +157,8 @@ pub fn read(
         return Err(Error::invalid(format!("{}: the model runs no `{absent}`", file.display()))
             .with_help("see its kernels with `kernelmark list --model`"));
     }
-    Ok((names.into_iter().map(str::parse).collect::<Result<_>>()?, workloads))
+    let cases = names.into_iter().map(str::parse).collect::<Result<_>>()?;
+    Ok(Model { cases, workloads, streamed })
 }
 
 /// A case's pattern and its keys.
@@ -137,10 +166,16 @@ fn split(case: &str) -> (&str, &str) {
     case.split_once(':').map_or((case.trim(), ""), |(pattern, keys)| (pattern.trim(), keys))
 }
 
-fn workloads(config: Config, name: &str, request: &Request) -> Result<Vec<ModelWorkload>> {
+fn passes(
+    config: Config,
+    gguf: Option<&Gguf>,
+    name: &str,
+    request: &Request,
+) -> Result<Vec<(Phase, ModelWorkload)>> {
     let class = config.texts("architectures").and_then(|all| Some((*all.first()?).to_owned()));
     let (family, kind, usual_class) = recognise(config.text("model_type"), class.as_deref())?;
     let class = class.unwrap_or_else(|| usual_class.to_owned());
+    let has_own_code = config.section("auto_map").is_some();
     let (config, has_vision) = match config.section("text_config").filter(|_| kind == "gemma3_text")
     {
         Some(text) => (text, true),
@@ -154,18 +189,25 @@ fn workloads(config: Config, name: &str, request: &Request) -> Result<Vec<ModelW
             ("num_key_value_heads", 4),
             ("vocab_size", 262_208),
         ],
-        "gemma" | "gemma2" => &[("head_dim", 256)],
-        "qwen3" => &[("head_dim", 128)],
+        "gemma" => &[("head_dim", 256), ("num_key_value_heads", 16)],
+        "gemma2" => &[("head_dim", 256), ("num_key_value_heads", 4)],
+        "mistral" | "mixtral" => &[("num_key_value_heads", 8)],
+        "qwen2" => &[("num_key_value_heads", 32)],
+        "qwen3" => &[("head_dim", 128), ("num_key_value_heads", 32)],
+        "qwen3_moe" => &[("num_key_value_heads", 4)],
         _ => &[],
     });
+    let decodes = family.decodes
+        && decoders::writes_tokens(&config)
+        && !class.ends_with("ForAudioClassification");
     let usual = [Phase::Prefill(None), Phase::Decode(USUAL_TOKENS)];
     let phases = match &request.phases[..] {
-        [] => &usual[..1 + usize::from(family.decodes)],
+        [] => &usual[..1 + usize::from(decodes)],
         phases => phases,
     };
-    let mut workloads = Vec::new();
+    let mut workloads: Vec<(Phase, ModelWorkload)> = Vec::new();
     for &phase in phases {
-        if matches!(phase, Phase::Decode(_)) && !family.decodes {
+        if matches!(phase, Phase::Decode(_)) && !decodes {
             return Err(Error::invalid(format!("{class} is an encoder, and has no decode step"))
                 .with_help("use --prefill for the length of its input"));
         }
@@ -178,15 +220,43 @@ fn workloads(config: Config, name: &str, request: &Request) -> Result<Vec<ModelW
             pass.notes
                 .push(format!("its weights are quantised, and are timed as {}", request.dtype));
         }
-        let mut workload = pass.outline(name);
-        for (role, case, calls) in &pass.kernels {
-            workload.add(role, spell(case, request).map_err(|error| error.at(role))?, *calls);
+        if has_own_code {
+            pass.notes.push(format!(
+                "its `auto_map` names code of its own, whose layers may differ from these of {kind}"
+            ));
         }
-        if !workloads.contains(&workload) {
-            workloads.push(workload);
+        let mut workload = pass.outline(name);
+        for (role, work, layers) in &pass.kernels {
+            for (case, calls) in cases_of(role, work, *layers, gguf)? {
+                workload.add(role, spell(&case, request).map_err(|error| error.at(role))?, calls);
+            }
+        }
+        if workloads.iter().all(|(_, known)| *known != workload) {
+            workloads.push((phase, workload));
         }
     }
     Ok(workloads)
+}
+
+/// The cases of one role, with their calls. A GGUF file has a case for each format of its weights.
+fn cases_of(
+    role: &str,
+    work: &Work,
+    layers: u64,
+    gguf: Option<&Gguf>,
+) -> Result<Vec<(String, u64)>> {
+    Ok(match (work, gguf) {
+        (Work::Case(case), _) => vec![(case.clone(), layers)],
+        (Work::Product { m, k, n, experts }, None) => {
+            vec![(format!("matmul:m={m},n={n},k={k}"), layers * experts)]
+        }
+        (Work::Product { m, k, n, experts }, Some(gguf)) => {
+            let case = |(format, layers): (DType, u64)| {
+                (format!("linear:m={m},n={n},k={k},weights={format}"), layers * experts)
+            };
+            gguf.formats(role, [*k, *n], layers)?.into_iter().map(case).collect()
+        }
+    })
 }
 
 /// The case with the user's own keys, as records spell it.

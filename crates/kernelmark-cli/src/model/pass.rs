@@ -64,9 +64,17 @@ pub struct Pass {
     pub tokens: u64,
     /// The model's class, such as `BertForMaskedLM`. It decides what follows the last layer.
     pub class: String,
-    /// Each kernel's role, its case as it could be typed, and its calls.
-    pub kernels: Vec<(&'static str, String, u64)>,
+    /// Each kernel's role, its work, and the layers that call it once.
+    pub kernels: Vec<(&'static str, Work, u64)>,
     pub notes: Vec<String>,
+}
+
+pub enum Work {
+    /// A case as it could be typed.
+    Case(String),
+    /// `m` rows by a weight of `k` by `n`, whose format may differ from layer to layer. Each layer
+    /// does it once for each of so many `experts`.
+    Product { m: u64, k: u64, n: u64, experts: u64 },
 }
 
 pub const USUAL_TOKENS: u64 = 128;
@@ -91,7 +99,7 @@ impl Pass {
     }
 
     fn add(&mut self, role: &'static str, case: String, calls: u64) {
-        self.kernels.extend((calls > 0).then_some((role, case, calls)));
+        self.kernels.extend((calls > 0).then_some((role, Work::Case(case), calls)));
     }
 
     /// A projection of every token from `k` features to `n`.
@@ -100,7 +108,43 @@ impl Pass {
     }
 
     pub fn project_rows(&mut self, role: &'static str, m: u64, [k, n]: [u64; 2], calls: u64) {
-        self.add(role, format!("matmul:m={m},n={n},k={k}"), calls);
+        self.kernels.extend((calls > 0).then_some((
+            role,
+            Work::Product { m, k, n, experts: 1 },
+            calls,
+        )));
+    }
+
+    /// A router, and gated feed-forward networks of which each token goes through `chosen`.
+    pub fn mix_experts(
+        &mut self,
+        [experts, chosen]: [u64; 2],
+        [hidden, inner]: [u64; 2],
+        activation: &str,
+        layers: u64,
+    ) -> Result<()> {
+        if chosen > experts {
+            return Err(Error::invalid(format!(
+                "a token cannot go to {chosen} of {experts} experts"
+            ))
+            .with_help("correct `num_experts_per_tok`"));
+        }
+        self.project("router", [hidden, experts], layers);
+        self.add("router softmax", format!("softmax:rows={},cols={experts}", self.rows()), layers);
+        let (each, spare) = (self.rows() * chosen / experts, self.rows() * chosen % experts);
+        let shares = [(each + 1, spare), (each, experts - spare)];
+        for (m, experts) in shares.into_iter().filter(|it| it.0 > 0 && it.1 > 0 && layers > 0) {
+            let product = |k, n| Work::Product { m, k, n, experts };
+            self.kernels.push(("expert gate", product(hidden, inner), layers));
+            self.kernels.push(("expert up", product(hidden, inner), layers));
+            self.activate_elements(activation, true, m * inner, layers * experts)?;
+            self.kernels.push(("expert down", product(inner, hidden), layers));
+        }
+        self.leave_out("choosing each token's experts, and mixing their results");
+        if self.rows() > 1 {
+            self.notes.push("tokens are taken to spread evenly over the experts".to_owned());
+        }
+        Ok(())
     }
 
     /// `pattern` over `per_token` rows of each token.
@@ -128,6 +172,17 @@ impl Pass {
             }
             None => ("attention", self.context()),
         };
+        self.attend_to(role, heads, kv_len, is_causal, calls);
+    }
+
+    pub fn attend_to(
+        &mut self,
+        role: &'static str,
+        heads: Heads,
+        kv_len: u64,
+        is_causal: bool,
+        calls: u64,
+    ) {
         let (Heads { query, key_value, dim }, q_len, batch) = (heads, self.tokens, self.batch);
         // A lone query is the last, and sees every key anyway.
         let causal = u8::from(is_causal && q_len > 1);
@@ -140,7 +195,11 @@ impl Pass {
 
     /// The activation that Transformers calls `name`, on `width` features of each token.
     pub fn activate(&mut self, name: &str, is_gated: bool, width: u64, calls: u64) -> Result<()> {
-        let (name, n) = (&*name.to_lowercase(), self.rows() * width);
+        self.activate_elements(name, is_gated, self.rows() * width, calls)
+    }
+
+    fn activate_elements(&mut self, name: &str, is_gated: bool, n: u64, calls: u64) -> Result<()> {
+        let name = &*name.to_lowercase();
         let (is_tanh, is_erf, is_silu) =
             (TANH_GELU.contains(&name), ERF_GELU.contains(&name), SILU.contains(&name));
         let known = [TANH_GELU, ERF_GELU, SILU, OTHER_ACTIVATIONS].concat();
@@ -196,6 +255,7 @@ impl Pass {
             Phase::Decode(context) => format!("decode step at context {context}"),
         };
         workload.pass.extend((self.batch > 1).then(|| format!(", batch {}", self.batch)));
+        workload.tokens = Some(self.rows());
         workload.notes.clone_from(&self.notes);
         workload
     }

@@ -4,7 +4,9 @@ use super::*;
 
 fn passes(config: &Value, phases: &[Phase]) -> Result<Vec<ModelWorkload>> {
     let request = Request { phases: phases.to_vec(), batch: 1, dtype: DType::F32, texts: &[] };
-    workloads(Config::parse(config.to_string().as_bytes())?, "model", &request)
+    let passes =
+        super::passes(Config::parse(config.to_string().as_bytes())?, None, "model", &request)?;
+    Ok(passes.into_iter().map(|(_, workload)| workload).collect())
 }
 
 fn llama(
@@ -91,6 +93,12 @@ fn the_cases_hold_exactly_the_published_parameters() {
             0,
         ),
         (
+            "Phi-3-mini",
+            llama("phi3", [3072, 8192, 32, 32, 32, 32064], none()),
+            3_821_079_552,
+            32064 * 3072,
+        ),
+        (
             "gpt2",
             json!({"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": null, "vocab_size": 50257}),
             124_439_808,
@@ -127,6 +135,89 @@ fn the_cases_hold_exactly_the_published_parameters() {
     }
 }
 
+fn mixtral() -> Value {
+    let experts = json!({"num_local_experts": 8, "num_experts_per_tok": 2});
+    llama("mixtral", [4096, 14336, 32, 32, 8, 32000], experts)
+}
+
+fn whisper_tiny() -> Value {
+    json!({
+        "model_type": "whisper", "d_model": 384, "vocab_size": 51865,
+        "encoder_layers": 4, "encoder_attention_heads": 6, "encoder_ffn_dim": 1536,
+        "decoder_layers": 4, "decoder_attention_heads": 6, "decoder_ffn_dim": 1536,
+    })
+}
+
+#[test]
+fn a_prefill_uses_every_parameter_and_a_decode_step_only_the_active_ones() {
+    let experts = json!({"num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768, "head_dim": 128});
+    let qwen = llama("qwen3_moe", [2048, 6144, 48, 32, 4, 151_936], experts);
+    let whisper_others = (1500 + 448) * 384 + 2 * 384 + 12 * 3 * 384 + 8 * (1536 + 384);
+    let whisper_encoder = 3 * (80 + 384) * 384 + 4 * 12 * 384 * 384 + 9 * 2 * 384;
+    for (config, published, others, idle) in [
+        (mixtral(), 46_702_792_704, 32000 * 4096, 32 * 6 * 3 * 4096 * 14336),
+        (qwen, 30_532_122_624, 151_936 * 2048, 48 * 120 * 3 * 2048 * 768),
+        (whisper_tiny(), 37_760_640, whisper_others, whisper_encoder + 4 * 2 * 384 * 384),
+    ] {
+        let counts: Vec<u64> = passes(&config, &[]).unwrap().iter().map(weights).collect();
+        assert_eq!(counts, [published - others, published - others - idle], "{config}");
+    }
+}
+
+fn calls(workload: &ModelWorkload, role: &str) -> Vec<(String, u64)> {
+    let kernels = workload.kernels.iter().filter(|it| it.roles.iter().any(|own| own == role));
+    kernels.map(|it| (it.case.clone(), it.calls)).collect()
+}
+
+#[test]
+fn tokens_spread_evenly_over_the_experts_of_the_sparse_layers() {
+    let down = |m: u64, calls| (format!("matmul:m={m},n=4096,k=14336"), calls);
+    let pass = passes(&mixtral(), &[Phase::Prefill(Some(5))]).unwrap().remove(0);
+    assert_eq!(calls(&pass, "expert down"), [down(2, 2 * 32), down(1, 6 * 32)]);
+    let experts = json!({
+        "num_experts": 4, "num_experts_per_tok": 3, "moe_intermediate_size": 24,
+        "decoder_sparse_step": 2, "mlp_only_layers": [0, 3],
+    });
+    let config = llama("qwen3_moe", [64, 96, 6, 4, 2, 100], experts);
+    let pass = passes(&config, &[Phase::Decode(9)]).unwrap().remove(0);
+    assert_eq!(calls(&pass, "expert down"), [("matmul:m=1,n=64,k=24".to_owned(), 2 * 3)]);
+    assert_eq!(calls(&pass, "down"), [("matmul:m=1,n=64,k=96".to_owned(), 4)]);
+}
+
+#[test]
+fn a_config_that_leaves_out_its_key_heads_has_those_of_its_class() {
+    for (kind, shared) in
+        [("mistral", 8), ("gemma", 16), ("gemma2", 4), ("qwen2", 32), ("qwen3", 32)]
+    {
+        let mut config = llama(kind, [128, 128, 1, 64, 0, 100], Value::Null);
+        config.as_object_mut().unwrap().remove("num_key_value_heads");
+        let (case, _) = attention(&config, Phase::Decode(8)).remove(0);
+        assert!(case.starts_with(&format!("attention:heads=64,kv_heads={shared},")), "{case}");
+    }
+}
+
+#[test]
+fn the_config_decides_whether_attention_is_causal_and_what_follows_it() {
+    let both_ways =
+        json!({"architectures": ["Gemma3TextModel"], "use_bidirectional_attention": true});
+    let embedder = llama("gemma3_text", [64, 128, 2, 4, 2, 100], both_ways);
+    assert_eq!(passes(&embedder, &[]).unwrap().len(), 1);
+    assert!(!attention(&embedder, Phase::Prefill(None))[0].0.contains("causal"));
+
+    let mut decoder = base_encoder("bert", "BertLMHeadModel");
+    decoder["is_decoder"] = true.into();
+    let pass = passes(&decoder, &[]).unwrap().remove(0);
+    assert!(calls(&pass, "attention")[0].0.ends_with("causal=1"));
+    assert_eq!([calls(&pass, "pooler").len(), calls(&pass, "output head").len()], [0, 1]);
+
+    decoder["auto_map"] = json!({"AutoModel": "modeling_bert.JinaBertModel"});
+    assert!(passes(&decoder, &[]).unwrap()[0].notes.iter().any(|it| it.contains("auto_map")));
+    assert_eq!(
+        attention(&whisper_tiny(), Phase::Decode(9)),
+        [9, 1500].map(|keys| (format!("attention:heads=6,kv_len={keys},dim=64"), 4))
+    );
+}
+
 fn attention(config: &Value, phase: Phase) -> Vec<(String, u64)> {
     let kernels = passes(config, &[phase]).unwrap().remove(0).kernels.into_iter();
     kernels.filter(|it| it.case.starts_with("attention")).map(|it| (it.case, it.calls)).collect()
@@ -161,8 +252,8 @@ fn a_bad_config_is_refused_by_name() {
     let with = |more| llama("llama", [64, 128, 2, 4, 2, 100], more);
     for (config, message) in [
         (
-            json!({"model_type": "mixtral", "architectures": ["MixtralForCausalLM"]}),
-            "unknown architecture `MixtralForCausalLM` (model_type `mixtral`)",
+            json!({"model_type": "mamba", "architectures": ["MambaForCausalLM"]}),
+            "unknown architecture `MambaForCausalLM` (model_type `mamba`)",
         ),
         (
             json!({"architectures": ["Qwen2MoeForCausalLM"]}),
@@ -188,6 +279,7 @@ fn a_bad_config_is_refused_by_name() {
 fn a_model_is_named_after_its_file_or_folder() {
     for (path, name) in [
         ("a/gpt2.json", "gpt2"),
+        ("hub/models--org--name/snapshots/0a1b/name-Q4_0.gguf", "name-Q4_0"),
         ("a/Qwen2.5-0.5B/config.json", "Qwen2.5-0.5B"),
         ("hub/models--org--name/snapshots/0a1b/config.json", "org/name"),
     ] {

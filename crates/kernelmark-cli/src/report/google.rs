@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use kernelmark::device::Cache;
-use kernelmark::harness::{Colour, Terminal, grouped, machine_kinds};
+use kernelmark::backends::DeviceChoice;
+use kernelmark::present::{Colour, Terminal, grouped, machine_kinds};
 use kernelmark::record::Record;
 use kernelmark::{BenchResult, Timing};
 use kernelmark_core::units::count;
@@ -15,7 +15,7 @@ pub const SIGNATURE: &str = "{\"exporter\": \"kernelmark\",";
 /// A dashboard follows a name from run to run, so it says nothing that depends on what else ran,
 /// unless that is needed to keep unlike results apart.
 fn name(result: &BenchResult) -> String {
-    let usual_cache = if result.device == "cpu" { Cache::Warm } else { Cache::Cold };
+    let usual_cache = DeviceChoice::first_of(&result.device).default_cache();
     let parts = [
         Some(format!("{}/{}@{}", result.case, result.kernel, result.device)),
         (result.threads > 1).then(|| format!("threads:{}", result.threads)),

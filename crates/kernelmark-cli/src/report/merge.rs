@@ -1,9 +1,10 @@
 //! Several records as one. Every result keeps its own machine and its own samples.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Debug;
 use std::path::PathBuf;
 
-use kernelmark::harness::{grouped, machine_kinds};
+use kernelmark::present::{grouped, machine_kinds};
 use kernelmark::record::{Part, Record};
 use kernelmark::{Error, Result};
 use kernelmark_core::random::fingerprint;
@@ -50,8 +51,9 @@ fn sweep_of(part: &Part) -> (&str, usize) {
 }
 
 /// The index of `item` in `all`, which gains it if need be.
-fn place<T: PartialEq>(all: &mut Vec<T>, item: T) -> usize {
-    all.iter().position(|known| *known == item).unwrap_or_else(|| {
+fn place<T: Debug>(all: &mut Vec<T>, known: &mut HashMap<String, usize>, item: T) -> usize {
+    // They hold floats, and so have no hash of their own.
+    *known.entry(format!("{item:?}")).or_insert_with(|| {
         all.push(item);
         all.len() - 1
     })
@@ -62,11 +64,12 @@ fn join(records: Vec<Record>, selects: &dyn Fn(&str) -> bool) -> Record {
     merged.complete = records.iter().all(|record| record.complete);
     let (mut results, mut comparisons) = (Vec::new(), Vec::new());
     let (mut sweeps, mut changes) = (HashMap::new(), HashSet::new());
+    let mut known = HashMap::new();
     for (source, record) in records.into_iter().enumerate() {
         let machines: Vec<usize> = record
             .machines
             .into_iter()
-            .map(|machine| place(&mut merged.machines, machine))
+            .map(|machine| place(&mut merged.machines, &mut known, machine))
             .collect();
         // The parts of a sweep were dealt its cases in turn, and are gathered the same way.
         let (sweep, number) = match &record.parts[..] {
@@ -84,8 +87,11 @@ fn join(records: Vec<Record>, selects: &dyn Fn(&str) -> bool) -> Record {
         merged.changes.extend(record.changes.into_iter().filter(|it| {
             selects(&it.case) && changes.insert((it.case.clone(), it.kernel.clone(), it.change))
         }));
-        record.peaks.into_iter().for_each(|peak| _ = place(&mut merged.peaks, peak));
-        record.workloads.into_iter().for_each(|pass| _ = place(&mut merged.workloads, pass));
+        record.peaks.into_iter().for_each(|peak| _ = place(&mut merged.peaks, &mut known, peak));
+        record
+            .workloads
+            .into_iter()
+            .for_each(|pass| _ = place(&mut merged.workloads, &mut known, pass));
         merged.parts.extend(record.parts);
     }
     results.sort_by_key(|(order, _)| *order);

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
-use kernelmark::harness::{MARKDOWN_SIGNATURE, markdown};
+use kernelmark::present::{MARKDOWN_SIGNATURE, markdown};
 use kernelmark::record::{Record, replaceable};
 use kernelmark::{BenchResult, Error, Result};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kernelmark::BenchResult;
-use kernelmark::harness::{grouped, machine_kinds, plain};
+use kernelmark::present::{grouped, machine_kinds, plain};
 use kernelmark::record::{Comparison, Record};
 
 use super::{key, keys};

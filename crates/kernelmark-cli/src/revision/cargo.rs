@@ -1,135 +1,159 @@
 //! Asking Cargo for a project's bench binaries.
 
-use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs};
 
-use kernelmark::harness::{Program, is_bench_binary};
+use cargo_config2::Config;
+use kernelmark::tools::builds::is_bench_binary;
+use kernelmark::worker::WorkerCommand;
 use kernelmark::{Error, Result};
 use serde::Deserialize;
 
-use super::output_of;
+use super::project::{Project, Target, Targets};
+use super::{launch, output_of};
 
 /// Makes this program a wrapper around rustc, and holds the user's own wrapper, if any.
 const WRAPPER_VARIABLE: &str = "KERNELMARK_WRAPS";
 
-/// Which benches to build. Empty lists leave the choice to Cargo.
-#[derive(Clone)]
-pub struct Targets {
-    pub benches: Vec<String>,
-    pub packages: Vec<String>,
-    pub features: Vec<String>,
+/// Cargo, as it would run in one folder.
+pub struct Cargo {
+    folder: PathBuf,
+    pub config: Config,
+    /// The rustup toolchain, if it is not the one that the folder would get.
+    toolchain: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub struct Project {
-    pub target_directory: PathBuf,
-    pub workspace_root: PathBuf,
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    dependencies: Vec<Dependency>,
-    targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-struct Dependency {
-    path: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-    kind: Vec<String>,
+#[derive(Default)]
+pub struct Build {
+    pub benches: Vec<WorkerCommand>,
+    /// The files that rustc read for the packages that come from a path.
+    pub sources: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
 struct Artifact {
-    manifest_path: PathBuf,
+    package_id: String,
     target: Target,
-    executable: PathBuf,
+    filenames: Vec<PathBuf>,
+    executable: Option<PathBuf>,
 }
 
-impl Target {
-    fn is_bench(&self) -> bool {
-        self.kind.iter().any(|kind| kind == "bench")
+/// What a package's build script asked for.
+#[derive(Deserialize)]
+pub struct ScriptOutput {
+    pub package_id: String,
+    pub linked_paths: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub out_dir: PathBuf,
+}
+
+pub fn program() -> OsString {
+    env::var_os("CARGO").unwrap_or("cargo".into())
+}
+
+/// The toolchain that `rustup override` gives to `folder`. A copy of the folder would not get it.
+pub fn overridden_toolchain(folder: &Path) -> Option<String> {
+    let mut rustup = Command::new("rustup");
+    let active = output_of(rustup.current_dir(folder).args(["show", "active-toolchain"])).ok()?;
+    let (name, reason) = active.split_once(char::is_whitespace)?;
+    reason.contains("directory override").then(|| name.to_owned())
+}
+
+impl Cargo {
+    pub fn new(folder: &Path, toolchain: Option<String>) -> Result<Self> {
+        let config = Config::load_with_cwd(folder).map_err(|error| {
+            Error::invalid(format!("cannot read Cargo's configuration for {}", folder.display()))
+                .because(error)
+                .with_help("`cargo check` in that folder should say what is wrong with it")
+        })?;
+        Ok(Self { folder: folder.to_owned(), config, toolchain })
     }
-}
 
-fn cargo(folder: &Path) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.current_dir(folder);
-    command
-}
+    /// Cargo or one of its tools, to be run in the folder.
+    pub fn command(&self, program: impl Into<OsString>) -> Command {
+        let mut command = Command::new(program.into());
+        command.current_dir(&self.folder);
+        command.envs(self.toolchain.iter().map(|name| ("RUSTUP_TOOLCHAIN", name)));
+        // A relative home would be another one in the old tree.
+        let home = env::var_os("CARGO_HOME").and_then(|home| std::path::absolute(home).ok());
+        command.envs(home.map(|home| ("CARGO_HOME", home)));
+        command
+    }
 
-impl Project {
-    pub fn at(folder: &Path) -> Result<Self> {
-        let metadata =
-            output_of(cargo(folder).args(["metadata", "--no-deps", "--format-version", "1"]))?;
+    pub fn project(&self) -> Result<Project> {
+        let mut command = self.command(program());
+        let metadata = output_of(command.args(["metadata", "--no-deps", "--format-version", "1"]))?;
         serde_json::from_str(&metadata).map_err(|error| {
-            Error::failed(format!("cannot read what `cargo metadata` printed: {error}"))
+            Error::failed("cannot read what `cargo metadata` printed").because(error)
         })
     }
 
-    pub fn local_dependencies(&self) -> impl Iterator<Item = &Path> {
-        self.packages
-            .iter()
-            .flat_map(|package| &package.dependencies)
-            .filter_map(|dependency| dependency.path.as_deref())
-    }
-
-    /// Those of `targets` that this project has, unless it has none.
-    pub fn narrow(&self, targets: &Targets) -> Option<Targets> {
-        let is_wanted =
-            |wanted: &[String], name: &String| wanted.is_empty() || wanted.contains(name);
-        let packages =
-            || self.packages.iter().filter(|package| is_wanted(&targets.packages, &package.name));
-        let benches = || {
-            packages()
-                .flat_map(|package| &package.targets)
-                .filter(|target| target.is_bench() && is_wanted(&targets.benches, &target.name))
-        };
-        let mut narrowed = benches().next().map(|_| targets.clone())?;
-        narrowed.packages.retain(|name| packages().any(|package| package.name == *name));
-        narrowed.benches.retain(|name| benches().any(|bench| bench.name == *name));
-        Some(narrowed)
-    }
-}
-
-impl Targets {
-    pub fn build(&self, folder: &Path, target_directory: &Path) -> Result<Vec<Program>> {
-        let mut command = cargo(folder);
-        command
-            .args(["bench", "--no-run", "--message-format=json-render-diagnostics", "--target-dir"])
-            .arg(target_directory);
-        for (flag, values) in
-            [("bench", &self.benches), ("package", &self.packages), ("features", &self.features)]
-        {
+    pub fn build(&self, project: &Project, targets: &Targets, into: &Path) -> Result<Build> {
+        let mut command = self.command(program());
+        command.args(["bench", "--no-run", "--message-format=json-render-diagnostics"]);
+        command.arg("--target-dir").arg(into);
+        // Bench binaries go under `build.build-dir` if that is set, whatever the target folder.
+        // Cargo reads braces in it as a template, and has no way to escape them.
+        if !into.to_string_lossy().contains(['{', '}']) {
+            command.env("CARGO_BUILD_BUILD_DIR", into);
+        }
+        for (flag, values) in [
+            ("bench", &targets.benches),
+            ("package", &targets.packages),
+            ("features", &targets.features),
+        ] {
             command.args(values.iter().map(|value| format!("--{flag}={value}")));
         }
         // A wrapper adds our flag to the user's. RUSTFLAGS would replace those in their config files.
         let this = env::current_exe()
-            .map_err(|error| Error::failed(format!("cannot find this program: {error}")))?;
-        command
-            .env(WRAPPER_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default())
-            .env("RUSTC_WRAPPER", this);
+            .map_err(|error| Error::failed("cannot find this program").because(error))?;
+        let users_wrapper = self.config.build.rustc_wrapper.clone().unwrap_or_default();
+        command.env(WRAPPER_VARIABLE, users_wrapper).env("RUSTC_WRAPPER", this);
         let messages = output_of(command.stderr(Stdio::inherit())).map_err(|_| {
             Error::failed("the benches do not build").with_help("Cargo's messages are above")
         })?;
-        let mut artifacts: Vec<Artifact> =
-            messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        self.read_messages(project, &messages)
+    }
+
+    fn read_messages(&self, project: &Project, messages: &str) -> Result<Build> {
+        fn all<T: serde::de::DeserializeOwned>(messages: &str) -> Vec<T> {
+            messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        }
+        let (mut artifacts, scripts) = (all::<Artifact>(messages), all::<ScriptOutput>(messages));
         artifacts.sort_by(|one, other| one.executable.cmp(&other.executable));
-        let mut programs = Vec::new();
-        for Artifact { manifest_path, target, executable } in artifacts {
-            if target.is_bench() && is_bench_binary(&executable)? {
-                programs
-                    .push(Program::bench(executable, manifest_path.parent().map(Path::to_owned)));
+        let mut build = Build::default();
+        for artifact in &artifacts {
+            if artifact.package_id.contains("path+file:") {
+                let sources = artifact.sources().into_iter();
+                build.sources.extend(sources.map(|file| project.workspace_root.join(file)));
+            }
+            let package = project.packages.iter().find(|it| it.id == artifact.package_id);
+            if let Some(executable) = &artifact.executable
+                && artifact.target.is("bench")
+                && is_bench_binary(executable)?
+            {
+                build.benches.push(launch::command(self, package, executable, &scripts));
             }
         }
-        Ok(programs)
+        Ok(build)
+    }
+}
+
+impl Artifact {
+    /// Beside `libname-hash.rlib` or `name-hash`, rustc writes `name-hash.d`. That is a makefile,
+    /// with an empty rule for each source.
+    fn sources(&self) -> Vec<PathBuf> {
+        let rules = self.filenames.iter().find_map(|file| {
+            let stem = file.file_stem()?.to_str()?;
+            let read = |stem| fs::read_to_string(file.with_file_name(format!("{stem}.d"))).ok();
+            read(stem).or_else(|| read(stem.strip_prefix("lib")?))
+        });
+        let files = rules.iter().flat_map(|rules| rules.lines());
+        let files =
+            files.filter_map(|line| Some(line.strip_suffix(':')?.replace("\\ ", " ").into()));
+        files.chain([self.target.src_path.clone()]).collect()
     }
 }
 

@@ -6,11 +6,11 @@ use std::process::Command;
 
 use kernelmark::{Error, Result};
 
-use super::{cannot_use, output_of};
+use super::{cannot_use, hash, output_of, submodules};
 
-fn git(repository: &Path) -> Command {
+pub fn git(folder: &Path) -> Command {
     let mut command = Command::new("git");
-    command.current_dir(repository);
+    command.current_dir(folder);
     command
 }
 
@@ -33,43 +33,50 @@ pub fn resolve(revision: &str) -> Result<(PathBuf, String)> {
     Ok((repository, commit))
 }
 
-pub fn has_file(repository: &Path, commit: &str, file: &Path) -> bool {
-    let is_listed = || {
-        output_of(git(repository).args(["ls-tree", commit, "--"]).arg(file))
-            .is_ok_and(|listing| !listing.is_empty())
-    };
-    file.starts_with(repository) && is_listed()
+pub fn ignores(repository: &Path, file: &Path) -> bool {
+    output_of(git(repository).args(["check-ignore", "--quiet", "--"]).arg(file)).is_ok()
 }
 
-/// Makes `tree` hold the files of `commit`. Through an `index` of its own, git rewrites only the
-/// files that differ from last time, so Cargo rebuilds only those.
-pub fn export(repository: &Path, commit: &str, tree: &Path, index: &Path) -> Result<()> {
-    fs::create_dir_all(tree).map_err(|error| cannot_use(tree, &error))?;
+/// A repository or a submodule, on its way into a folder.
+pub struct Export<'a> {
+    /// The git folder that has the commit.
+    pub objects: PathBuf,
+    /// The user's own git folder, which has its settings and its submodules.
+    pub git_dir: PathBuf,
+    /// Where the user has it checked out, or would have.
+    pub checkout: PathBuf,
+    pub tree: PathBuf,
+    /// A folder for indexes and fetched commits.
+    pub store: &'a Path,
+}
+
+/// Makes `tree` hold the files of `commit` and of its submodules, and no others.
+pub fn export_repository(repository: &Path, commit: &str, tree: &Path, store: &Path) -> Result<()> {
     let git_dir = output_of(git(repository).args(["rev-parse", "--absolute-git-dir"]))?;
-    let mut checkout = git(tree);
-    checkout.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", tree).env("GIT_INDEX_FILE", index);
-    output_of(checkout.args([
-        "-c",
-        "core.splitIndex=false",
-        "-c",
-        "core.fsmonitor=false",
-        "read-tree",
-        "--reset",
-        "-u",
-        "--no-sparse-checkout",
-        "--no-recurse-submodules",
-        commit,
-    ]))?;
-    let listing = output_of(git(repository).args(["ls-tree", "-r", "-z", commit]))?;
-    let submodules = listing
-        .split('\0')
-        .filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
-    // One that is not checked out cannot be needed to build the working tree either.
-    for (commit, path) in submodules.filter(|(_, path)| repository.join(path).join(".git").exists())
-    {
-        let mut own_index = index.as_os_str().to_owned();
-        own_index.push(format!("-{}", path.replace('/', "-")));
-        export(&repository.join(path), commit, &tree.join(path), own_index.as_ref())?;
+    let (objects, checkout, tree) = (git_dir.clone().into(), repository.into(), tree.into());
+    Export { objects, git_dir: git_dir.into(), checkout, tree, store }.write(commit)
+}
+
+impl Export<'_> {
+    /// Git for the folder `git_dir`, with a work tree and an index that are not the user's.
+    pub fn git(&self, git_dir: &Path) -> Command {
+        let mut command = git(&self.tree);
+        command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &self.tree);
+        command.env("GIT_INDEX_FILE", self.store.join(format!("index-{}", hash(&[&self.tree]))));
+        command.args(["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]);
+        command
     }
-    Ok(())
+
+    /// The index is kept, so git rewrites only the files that differ from last time, and Cargo
+    /// rebuilds only those.
+    pub fn write(&self, commit: &str) -> Result<()> {
+        fs::create_dir_all(&self.tree).map_err(|error| cannot_use(&self.tree, error))?;
+        let checkout = ["read-tree", "--reset", "-u", "--no-sparse-checkout"];
+        output_of(
+            self.git(&self.objects).args(checkout).args(["--no-recurse-submodules", commit]),
+        )?;
+        // An earlier revision may have left a submodule, and an earlier run its copied settings.
+        output_of(self.git(&self.objects).args(["clean", "--quiet", "-ffdx"]))?;
+        submodules::export(self, commit)
+    }
 }

@@ -1,96 +1,128 @@
 //! Building a Cargo project's benches twice: as they are, and as they were at a git revision.
 //!
-//! All of it happens under `target/kernelmark`. The checkout, its index and its refs are only read.
+//! The builds go under `target/kernelmark`, and the revision's files in a [`Mirror`]. The checkout,
+//! its index and its refs are only read.
 
 mod cargo;
 mod git;
+mod launch;
+mod mirror;
+mod project;
+mod submodules;
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-pub use cargo::{Targets, wrap_rustc_if_asked};
-use kernelmark::harness::{Colour, Program, Terminal, link};
+pub use cargo::wrap_rustc_if_asked;
+use kernelmark::present::{Colour, Terminal};
+use kernelmark::worker::WorkerCommand;
 use kernelmark::{Error, Result};
+use kernelmark_core::random::fingerprint;
+pub use launch::ready_bench;
+pub use project::Targets;
 
-use self::cargo::Project;
+use self::cargo::{Build, Cargo};
+use self::mirror::Mirror;
 
 pub struct Builds {
-    pub old: Vec<Program>,
-    pub new: Vec<Program>,
+    pub old: Vec<WorkerCommand>,
+    pub new: Vec<WorkerCommand>,
+    /// The old benches run in it.
+    _mirror: Mirror,
     /// Keeps a second comparison from rebuilding the binaries under this one.
     _lock: File,
 }
 
 pub fn build(revision: &str, targets: &Targets) -> Result<Builds> {
-    let here = std::env::current_dir().map_err(|error| cannot_use(Path::new("."), &error))?;
+    let here = std::env::current_dir().map_err(|error| cannot_use(Path::new("."), error))?;
     let (repository, commit) = git::resolve(revision)?;
-    let project = Project::at(&here)?;
+    let cargo = Cargo::new(&here, None)?;
+    let project = cargo.project()?;
     let base = project.target_directory.join("kernelmark");
     let lock = fs::create_dir_all(&base)
         .and_then(|()| File::create(base.join("lock")))
-        .map_err(|error| cannot_use(&base, &error))?;
+        .map_err(|error| cannot_use(&base, error))?;
     _ = lock.lock();
 
-    let mut terminal = Terminal::stderr();
-    terminal.problem(Colour::Bold, "building", "the working tree");
-    let new = targets.build(&here, &base.join("new"))?;
-    if new.is_empty() {
+    // Cargo judges a build fresh by its files' times, so two checkouts that shared a folder of
+    // builds could be handed each other's binaries.
+    let workspace = project.workspace_root.as_path();
+    Terminal::stderr().problem(Colour::Bold, "building", "the working tree");
+    let new = cargo.build(&project, targets, &base.join(format!("new-{}", hash(&[workspace]))))?;
+    if new.benches.is_empty() {
         return Err(Error::invalid("this project has no kernelmark bench").with_help("add a [[bench]] with harness = false whose `main` calls `Bench::run`, or name its package with -p"));
     }
 
-    // The old tree sits at its own path under a new root, so that `../sibling` still resolves.
-    let mirror = |path: &Path| {
-        base.join("tree").join(
-            path.components()
-                .filter(|part| matches!(part, Component::Normal(_)))
-                .collect::<PathBuf>(),
-        )
-    };
-    git::export(&repository, &commit, &mirror(&repository), &base.join("index"))?;
-    for neighbour in
-        project.local_dependencies().filter_map(|dependency| branch_off(&repository, dependency))
-    {
-        if mirror(neighbour).symlink_metadata().is_err() {
-            link(neighbour, &mirror(neighbour))
-                .map_err(|error| cannot_use(&mirror(neighbour), &error))?;
-        }
-    }
-    let lock_file = project.workspace_root.join("Cargo.lock");
-    if !git::has_file(&repository, &commit, &lock_file) {
-        // Otherwise the two builds could differ in their dependencies' versions too.
-        _ = fs::copy(&lock_file, mirror(&lock_file));
-    }
-    terminal.problem(Colour::Bold, "building", &format!("{revision} ({commit:.10})"));
-    let old = match mirror(&project.workspace_root).join("Cargo.toml").exists() {
-        true => {
-            let folder = if mirror(&here).exists() {
-                mirror(&here)
-            } else {
-                mirror(&project.workspace_root)
-            };
-            let old = Project::at(&folder)?;
-            old.narrow(targets)
-                .map_or(Ok(Vec::new()), |targets| targets.build(&folder, &base.join("old")))
-                .map_err(|error| error.at(revision))?
-        }
-        false => Vec::new(),
-    };
-    Ok(Builds { old, new, _lock: lock })
+    let mirror = Mirror::new(&repository, &base, cargo.config.cargo_home())?;
+    mirror.fill(&commit, &here, workspace)?;
+    Terminal::stderr().problem(Colour::Bold, "building", &format!("{revision} ({commit:.10})"));
+    let folder = base.join(format!("old-{}", hash(&[workspace, mirror.identity()])));
+    let old = build_old(&mirror, &here, workspace, targets, &folder)
+        .and_then(|old| ensure_apart(&old, &new, &mirror).map(|()| old))
+        .map_err(|error| error.at(revision))?;
+    Ok(Builds { old: old.benches, new: new.benches, _mirror: mirror, _lock: lock })
 }
 
-/// The highest folder that holds `dependency` and not `repository`, if it lies outside it.
-fn branch_off<'a>(repository: &Path, dependency: &'a Path) -> Option<&'a Path> {
-    dependency
-        .ancestors()
-        .take_while(|folder| !repository.starts_with(folder))
-        .last()
-        .filter(|_| !dependency.starts_with(repository))
+/// Builds those of `targets` that the revision has.
+fn build_old(
+    mirror: &Mirror,
+    here: &Path,
+    workspace: &Path,
+    targets: &Targets,
+    target_directory: &Path,
+) -> Result<Build> {
+    let folders = here.ancestors().take_while(|folder| folder.starts_with(workspace));
+    let is_package = |folder: &std::path::PathBuf| folder.join("Cargo.toml").exists();
+    let Some(package) = folders.chain([here]).map(|folder| mirror.of(folder)).find(is_package)
+    else {
+        return Ok(Build::default());
+    };
+    // Cargo reads its configuration from the current folder upwards, and not from the package.
+    let folder = Some(mirror.of(here)).filter(|folder| folder.exists()).unwrap_or(package);
+    let cargo = Cargo::new(&folder, cargo::overridden_toolchain(here))?;
+    let project = cargo.project()?;
+    let Some(narrowed) = project.narrow(targets) else { return Ok(Build::default()) };
+    for feature in targets.feature_names().filter(|name| !narrowed.features.contains(name)) {
+        let note = format!("the revision has no feature `{feature}`, so it is built without");
+        Terminal::stderr().problem(Colour::Yellow, "note", &note);
+    }
+    cargo.build(&project, &narrowed, target_directory)
 }
 
-fn cannot_use(path: &Path, error: &io::Error) -> Error {
-    Error::failed(format!("cannot use {}: {error}", path.display()))
+/// Fails if the old build is the new one, or holds any of its changes. Either would hide a slowdown.
+fn ensure_apart(old: &Build, new: &Build, mirror: &Mirror) -> Result<()> {
+    let files = |build: &Build| -> Vec<_> {
+        build.benches.iter().filter_map(|bench| bench.path.canonicalize().ok()).collect()
+    };
+    let new_files = files(new);
+    if let Some(shared) = files(old).iter().find(|file| new_files.contains(file)) {
+        let message = format!(
+            "Cargo built it and the working tree into one binary, {}, which would be compared with itself",
+            shared.display()
+        );
+        return Err(Error::failed(message)
+            .with_help("unset Cargo's `build.build-dir`, and remove target/kernelmark"));
+    }
+    match old.sources.iter().find_map(|source| mirror.changed_original(source)) {
+        Some(file) => Err(Error::failed(format!(
+            "it was built from the working tree's {}, which has changed, so both builds hold the change",
+            file.display()
+        ))
+        .with_help("reach that file by a relative path in the revision too, or use --builds")),
+        None => Ok(()),
+    }
+}
+
+/// A short name for a folder that belongs to these paths.
+fn hash(paths: &[&Path]) -> String {
+    let parts: Vec<&[u8]> = paths.iter().map(|path| path.as_os_str().as_encoded_bytes()).collect();
+    format!("{:016x}", fingerprint(&parts.join(&0)))
+}
+
+fn cannot_use(path: &Path, error: io::Error) -> Error {
+    Error::failed(format!("cannot use {}", path.display())).because(error)
 }
 
 /// What `command` prints. If it fails, the error holds what it printed to standard error, unless
@@ -98,7 +130,8 @@ fn cannot_use(path: &Path, error: &io::Error) -> Error {
 fn output_of(command: &mut Command) -> Result<String> {
     let name = command.get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
-        Error::invalid(format!("cannot run {name}: {error}"))
+        Error::invalid(format!("cannot run {name}"))
+            .because(error)
             .with_help("install it, or use --builds")
     })?;
     match output.status.success() {
@@ -107,20 +140,5 @@ fn output_of(command: &mut Command) -> Result<String> {
             "{name} failed: {}",
             String::from_utf8_lossy(&output.stderr).trim()
         ))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_dependencies_outside_the_repository_are_linked() {
-        let repository = Path::new("/code/app");
-        assert_eq!(
-            branch_off(repository, Path::new("/code/libs/crates/math")),
-            Some(Path::new("/code/libs"))
-        );
-        assert_eq!(branch_off(repository, Path::new("/code/app/crates/math")), None);
     }
 }

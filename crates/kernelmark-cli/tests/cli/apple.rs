@@ -9,8 +9,9 @@ use kernelmark::{
 use kernelmark_core::patterns::PATTERNS;
 
 use crate::Folder;
+use crate::extremes::assert_right_at_extremes;
 
-const RAGGED: [&str; 12] = [
+const RAGGED: [&str; 13] = [
     "saxpy:n=1027",
     "matmul:m={3,33},n=47,k=129,ta={0,1},tb={0,1},batch=2",
     "gemv:k=777,n={259,260}",
@@ -23,18 +24,14 @@ const RAGGED: [&str; 12] = [
     "ffn:tokens=5,hidden=19,inner=71,gated={0,1}",
     "attention:heads=6,kv_heads=2,q_len={1,3,70},kv_len=301,dim=22,causal={0,1}",
     "attention_block:tokens=19,hidden=30,heads=3",
+    "linear:m=5,n=47,k=129",
 ];
 
-/// A backend that is missing fails the test if `KERNELMARK_REQUIRE` names it.
 fn on_each(test: impl Fn(&str, &dyn Device)) {
-    let required = std::env::var("KERNELMARK_REQUIRE").unwrap_or_default();
     for name in ["mlx", "metal"] {
         match open_device(name) {
             Ok(device) => test(name, device.as_ref()),
-            Err(error) if required.split(',').any(|word| word.trim() == name) => {
-                panic!("{name} is required: {error}")
-            }
-            Err(error) => eprintln!("skipped, for want of {name}: {}", error.message()),
+            Err(error) => test_support::skip(name, error.message()),
         }
     }
 }
@@ -54,6 +51,16 @@ fn every_pattern_is_right_in_f32() {
     let names = RAGGED.map(|case| case.split(':').next().unwrap());
     assert!(PATTERNS.iter().all(|pattern| names.contains(&pattern.name)));
     on_each(|name, _| assert_right(name, "--kernel tuned --kernel unfused", &RAGGED, "f32"));
+}
+
+#[test]
+fn the_lowest_float_masks_nan_and_far_tails_give_the_right_answers() {
+    let folder = Folder::new();
+    on_each(|name, _| {
+        for kernel in ["tuned", "unfused"] {
+            assert_right_at_extremes(name, kernel, |args| folder.outcome(args));
+        }
+    });
 }
 
 #[test]
@@ -246,7 +253,11 @@ fn devices_calls_metal_untested_and_says_what_is_wrong_with_mlx() {
     std::fs::write(folder.path("text"), "not a library").unwrap();
     let mut libraries = vec![("text", "cannot load mlx-c"), ("absent", "cannot load mlx-c")];
     let other = "/lib/x86_64-linux-gnu/libm.so.6";
-    libraries.extend(std::fs::exists(other).unwrap().then_some((other, "is not mlx-c 0.7")));
+    if std::fs::exists(other).unwrap() {
+        libraries.push((other, "is not mlx-c 0.7"));
+    } else {
+        test_support::skip("libm", format!("the library that is not MLX should be at {other}"));
+    }
     for (library, cause) in libraries {
         let output = folder.command("devices").env("KERNELMARK_MLX", library).output().unwrap();
         let listing = String::from_utf8(output.stdout).unwrap();

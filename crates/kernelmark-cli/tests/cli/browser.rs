@@ -22,9 +22,7 @@ impl Browser {
         let Some(program) =
             ["chromium", "chromium-browser", "google-chrome"].into_iter().find(exists)
         else {
-            let required = std::env::var("KERNELMARK_REQUIRE").unwrap_or_default();
-            assert!(!required.contains("chromium"), "chromium is required, and is not on PATH");
-            eprintln!("skipped: chromium is not on PATH");
+            test_support::skip("chromium", "it is not on PATH");
             return None;
         };
         // It speaks on descriptors 3 and 4, and will not run as root with its sandbox.

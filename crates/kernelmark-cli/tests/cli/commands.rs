@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use kernelmark::{Cache, Status, Timing, Verdict};
+use kernelmark::{Cache, Status, Timing};
 
 use crate::Folder;
 
@@ -45,7 +45,7 @@ fn the_table_shows_time_rate_ceiling_and_check_with_no_colour_in_a_pipe() {
         Folder::new().stdout(&format!("run gemv:k=64,n=64 --kernel tuned --kernel naive {BRIEF}"));
     let row = table.lines().find(|line| line.starts_with("gemv:k=64,n=64  naive")).unwrap();
     assert!(
-        ["±", "/s", "% of ", "ok "].iter().all(|part| row.contains(part))
+        ["±", "/s", "% of ", "ok, ", "% of tolerance"].iter().all(|part| row.contains(part))
             && !table.contains('\x1b'),
         "{table}"
     );
@@ -83,23 +83,14 @@ fn check_and_list_time_nothing() {
 }
 
 #[test]
-fn compare_gives_verdicts_a_mean_and_a_gate() {
-    let folder = Folder::new();
-    let record =
-        folder.record(&format!("compare naive tuned[threads=2]@cpu matmul:size={{48,64}} {BRIEF}"));
-    assert!(
-        record
-            .comparisons
-            .iter()
-            .map(|comparison| comparison.finding.verdict)
-            .eq([Verdict::Faster; 2])
-    );
-    assert_eq!(record.result(&record.comparisons[1].b).unwrap().threads, 2);
-    folder.assert_exits(
-        &format!("compare tuned naive matmul:size={{48,64}} {BRIEF} --fail-slower 2%"),
-        1,
-        "geometric mean",
-    );
+fn each_arm_of_a_comparison_has_its_own_settings() {
+    let record = Folder::new()
+        .record(&format!("compare naive tuned[threads=2]@cpu matmul:size={{128,160}} {BRIEF}"));
+    let threads = record.comparisons.iter().map(|comparison| {
+        assert_eq!(comparison.finding.pairs, 16);
+        [&comparison.a, &comparison.b].map(|id| record.result(id).unwrap().threads)
+    });
+    assert!(threads.eq([[1, 2]; 2]));
 }
 
 #[test]
@@ -166,9 +157,10 @@ fn a_case_too_large_is_skipped_with_its_size_and_spares_the_rest() {
 
 #[test]
 fn a_debug_build_is_not_quiet() {
-    if cfg!(debug_assertions) {
-        Folder::new().assert_exits("run gelu:n=9 --device cpu --require-quiet", 5, "debug build");
+    if !cfg!(debug_assertions) {
+        return test_support::skip("debug-build", "this is a release build");
     }
+    Folder::new().assert_exits("run gelu:n=9 --device cpu --require-quiet", 5, "debug build");
 }
 
 #[test]

@@ -83,6 +83,48 @@ fn unusable_tensor_files_are_refused_before_anything_runs() {
     );
 }
 
+/// Writes `t.safetensors`, in which each tensor is one row of these values.
+fn save(folder: &Folder, tensors: &[(&str, &[f32])]) {
+    let (mut header, mut data) = (serde_json::json!({}), Vec::new());
+    for (name, values) in tensors {
+        let start = data.len();
+        data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+        header[name] = serde_json::json!({
+            "dtype": "F32", "shape": [values.len()], "data_offsets": [start, data.len()]
+        });
+    }
+    let header = header.to_string().into_bytes();
+    let bytes = [&(header.len() as u64).to_le_bytes()[..], &header, &data].concat();
+    fs::write(folder.path("t.safetensors"), bytes).unwrap();
+}
+
+#[test]
+fn a_tensor_that_the_case_does_not_use_is_named() {
+    let folder = Folder::new();
+    let (zeros, sevens): (&[f32], &[f32]) = (&[0.0; 2], &[7.0; 2]);
+    let [gelu, saxpy] = ["gelu", "saxpy"]
+        .map(|name| format!("check {name}:n=2 --device cpu --tensors t.safetensors"));
+
+    save(&folder, &[("x", zeros), ("mask", zeros), ("output", sevens)]);
+    folder.assert_exits(&gelu, 2, "no tensor called `output`");
+    folder.assert_exits(&gelu, 2, "call it `out`");
+    save(&folder, &[("x", zeros), ("out", sevens), ("before", zeros)]);
+    folder.assert_exits(&saxpy, 2, "`out_before`");
+
+    save(&folder, &[("x", zeros), ("out", zeros), ("y", sevens), ("z", &[1.0])]);
+    folder.assert_exits(&gelu, 0, "warning: t.safetensors: ignoring `y`, `z`");
+    save(&folder, &[("x", zeros), ("out", zeros), ("out_before", zeros)]);
+    assert!(!folder.outcome(&saxpy).1.contains("ignoring"));
+
+    // A header's file is held to the same.
+    save(&folder, &[("x", zeros), ("result", sevens)]);
+    let header = "source = 'k.c'\npattern = 'copy'\nentry = 'copy'\nargs = ['x', 'out']
+        tensors.x = { shape = ['n'] }\ntensors.out = { shape = ['n'] }\nexpected = 't.safetensors'";
+    fs::write(folder.path("k.toml"), header).unwrap();
+    fs::write(folder.path("k.c"), "void copy(float *x, float *out) {}").unwrap();
+    folder.assert_exits("check k.toml copy:n=2", 2, "no tensor called `result`");
+}
+
 #[test]
 fn a_file_that_is_not_ours_is_never_overwritten() {
     let folder = Folder::new();

@@ -80,7 +80,12 @@ fn wrong_samples_get_no_time_and_no_verdict_and_are_told_why() {
         ("softmax_zeros", "outputs are wrong"),
     ];
     for sample in samples("wrong", &["c"]) {
-        let (folder, file, case) = (Folder::new(), sample.path.as_os_str(), sample.case.as_ref());
+        // These are known by their times. The others need no clock, or start threads.
+        let is_timed = ["looks_for_nan", "memoises", "rests_in_a_loop"]
+            .iter()
+            .any(|name| sample.name.ends_with(name));
+        let folder = if is_timed { Folder::new().on_a_scripted_clock() } else { Folder::new() };
+        let (file, case) = (sample.path.as_os_str(), sample.case.as_ref());
         let reason = reasons.iter().find(|known| known.0 == sample.name).expect(&sample.name).1;
         let tuned = "tuned".as_ref();
         for (command, words, side) in [
@@ -106,6 +111,31 @@ fn wrong_samples_get_no_time_and_no_verdict_and_are_told_why() {
             );
         }
     }
+}
+
+#[test]
+fn compare_gives_verdicts_a_mean_and_a_gate() {
+    let repeats =
+        ("    for (int i", "    for (volatile int turn = 0; turn < 8; turn++)\n    for (int i");
+    let folder = Folder::new()
+        .on_a_scripted_clock()
+        .with_sample("quick.c", "right/matmul_ijk.c", &[])
+        .with_sample("slow.c", "right/matmul_ijk.c", &[repeats]);
+    let cases = "matmul:size={16,24} --warmup 1ms --runs 16";
+    let record = folder.record(&format!("compare slow.c quick.c {cases}"));
+    let verdicts = record.comparisons.iter().map(|comparison| comparison.finding.verdict);
+    assert!(verdicts.eq([Verdict::Faster; 2]), "{:?}", record.comparisons);
+    let gate = format!("compare quick.c slow.c {cases} --fail-slower 2%");
+    folder.assert_exits(&gate, 1, "geometric mean");
+}
+
+/// The tests that use the scripted clock are only as steady as it is.
+#[test]
+#[cfg(target_os = "linux")]
+fn on_the_scripted_clock_every_sample_of_a_kernel_is_the_same() {
+    let folder = Folder::new().on_a_scripted_clock().with_sample("k.c", "right/matmul_ijk.c", &[]);
+    let samples = folder.record("run k.c matmul:size=16 --runs 50").results.remove(0).samples_ns;
+    assert!(samples.len() == 50 && samples.iter().all(|ns| *ns == samples[0]), "{samples:?}");
 }
 
 #[test]

@@ -3,12 +3,30 @@
 #[cfg(all(feature = "metal", feature = "mlx"))]
 mod apple;
 #[cfg(unix)]
+mod as_written;
+#[cfg(unix)]
 mod browser;
+#[cfg(unix)]
+mod build_cache;
+mod built_in;
 mod commands;
+#[path = "../support/extremes.rs"]
+mod extremes;
+#[cfg(unix)]
+mod fairness;
+#[cfg(unix)]
+mod faults;
 mod files;
+mod gguf;
+#[cfg(unix)]
+mod hazards;
+#[cfg(unix)]
+mod inputs;
 #[cfg(unix)]
 mod kernel_files;
 mod learning;
+#[cfg(unix)]
+mod linear;
 mod models;
 #[cfg(unix)]
 mod operations;
@@ -28,12 +46,18 @@ use std::process::{Command, Output};
 
 use kernelmark::record::Record;
 
-/// A folder to run the command in.
-struct Folder(tempfile::TempDir);
+/// A folder to run the command in, and what to add to the command's environment.
+struct Folder(tempfile::TempDir, Vec<(&'static str, &'static str)>);
 
 impl Folder {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), Vec::new())
+    }
+
+    /// C kernels then take a time that follows from the work that they do, and from nothing else.
+    #[cfg(unix)]
+    fn on_a_scripted_clock(self) -> Self {
+        Self(self.0, test_support::clock::counting_c_kernels())
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -43,12 +67,18 @@ impl Folder {
     fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kernelmark"));
         command.current_dir(&self.0).args(args.split(' '));
-        command.env("KERNELMARK_CACHE", env!("CARGO_TARGET_TMPDIR"));
+        command.env("KERNELMARK_CACHE", env!("CARGO_TARGET_TMPDIR")).envs(self.1.clone());
         command
     }
 
     fn run(&self, args: &str) -> Output {
         self.command(args).output().unwrap()
+    }
+
+    /// The exit code, and all that was printed.
+    fn outcome(&self, args: &str) -> (i32, String) {
+        let Output { status, stdout, stderr } = self.run(args);
+        (status.code().unwrap(), String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
     }
 
     #[track_caller]

@@ -54,7 +54,7 @@ fn a_pattern_narrows_the_cases_and_sets_their_keys() {
     folder.assert_exits("list softmax --model tiny", 2, "the model runs no `softmax`");
     folder.assert_exits("list matmul:m=3 --model tiny", 2, "`m` is given twice");
     folder.assert_exits("list --prefill 4", 2, "--model");
-    folder.assert_exits("list --model .", 2, "config.json: cannot read it");
+    folder.assert_exits("list --model .", 2, "cannot read ./config.json");
 }
 
 fn calls_of(record: &Record, case: &str) -> f64 {

@@ -201,17 +201,36 @@ fn no_output_and_no_in_place_tensor_escapes_the_audit() {
     let remembers = format!(
         "static float was[999], is[999]; if (memcmp(was, x, 4 * n)) {{ memcpy(was, x, 4 * n); {WORK} memcpy(is, x, 4 * n); }} memcpy(x, is, 4 * n);"
     );
-    pair(in_place, "", WORK, &remembers).assert_exits(RUN, 3, "but a repeat only");
+    let folder = pair(in_place, "", WORK, &remembers).on_a_scripted_clock();
+    folder.assert_exits(RUN, 3, "but a repeat only");
     let adds = "EACH for (int turn = 0; turn < 50; turn++) y[i] += cosf(x[i] + turn);";
     let folder =
-        pair(ELEMENTWISE, "out_init = 'zero'", adds, &format!("if (y[0] != 0) return; {adds}"));
+        pair(ELEMENTWISE, "out_init = 'zero'", adds, &format!("if (y[0] != 0) return; {adds}"))
+            .on_a_scripted_clock();
     let result = &folder.record(RUN).results[0];
     assert!(
         result.calls_per_sample == Some(1)
-            && result.warnings[0].contains("quicker on its own output"),
+            && result.warnings[0].contains("quicker on data that it has already processed"),
         "{result:?}"
     );
     let two = ["role = 'in'", "shape = ['n'], role = 'out'", "shape = ['n'], role = 'out'"];
     let lazy = "static float last; EACH y[i] = x[i]; if (isnan(*z) || *x != last) EACH z[i] = -x[i]; last = *x;";
     pair(two, "", "EACH y[i] = x[i], z[i] = -x[i];", lazy).assert_exits(RUN, 3, "leaves `z` stale");
+}
+
+#[test]
+fn a_file_keeps_its_own_operation_when_a_built_in_pattern_has_the_same_name() {
+    let source = r#"// [kernelmark]
+// pattern = "gelu"
+// entry = "twice"
+// args = ["values", "out", "len"]
+// tensors.values = { shape = ["len"] }
+// tensors.out = { shape = ["len"], role = "out" }
+void twice(const float *values, float *out, int len) {
+    for (int i = 0; i < len; i++) out[i] = 2 * values[i];
+}"#;
+    let checked = source.replace("// entry", "// reference = \"plain.c\"\n// entry");
+    let folder = Folder::new().with("plain.c", source).with("k.c", &checked);
+    let result = &folder.ends("check k.c gelu:len=50", &[], 0).results[0];
+    assert_eq!((&*result.case, result.status), ("gelu:len=50", kernelmark::Status::Ok));
 }

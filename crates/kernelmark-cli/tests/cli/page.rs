@@ -6,12 +6,22 @@ use crate::Folder;
 use crate::browser::Browser;
 use crate::reports::AWKWARD_NAME;
 
+/// It leaves out the last eight rows.
+const BAD_EDGE: &str =
+    "// [kernelmark]\n// pattern = 'matmul'\n// entry = 'f'\n// args = ['out', 'm', 'n']
+void f(float *out, int m, int n) { for (int i = 0; i < m / 16 * 16 * n; i++) out[i] = 0; }";
+
 /// A page with every section, from a real comparison and copies of its first result.
 fn write_page(folder: &Folder) {
     std::fs::write(folder.path("tiny.json"), crate::models::TINY_LLAMA).unwrap();
     folder.stdout(
         "compare naive tuned --model tiny.json --prefill 4 --runs 8 --warmup 0 --json model.json",
     );
+    folder.stdout(
+        "compare naive tuned unfused matmul:size=32 --runs 16 --warmup 0 --json ranked.json",
+    );
+    std::fs::write(folder.path("edge.c"), BAD_EDGE).unwrap();
+    folder.assert_exits("check edge.c matmul:m=40,n=48,k=3 --json edge.json", 3, "never written");
     folder.edit("model.json", "more.json", |record| {
         let template = record["results"][0].clone();
         let mut results = Vec::new();
@@ -21,12 +31,16 @@ fn write_page(folder: &Folder) {
             result["id"] = json!(format!("r{}", results.len() + 1));
             results.push(result);
         };
-        for n in 1..=2000 {
+        for n in 1..=5000 {
             add(json!({"case": format!("gelu:n={n}"), "pattern": "gelu", "params": {"n": n}, "flops": n, "median_ns": n}));
         }
         for status in ["wrong", "skipped"] {
             add(json!({"kernel": AWKWARD_NAME, "status": status, "reason": AWKWARD_NAME, "median_ns": null, "samples_ns": []}));
         }
+        let mut check = template["check"].clone();
+        check["hazards"] = json!(["nan"]);
+        add(json!({"case": "fragile", "check": check, "warnings": ["hazard `nan`: it loses a NaN in its input"]}));
+        add(json!({"case": "wrapper", "kernel": "mine.py", "operations": ["aten.mm"], "interpreter_ns": 40}));
         add(json!({"case": "instant", "median_ns": 0, "samples_ns": [0], "flops": 0, "bytes": 0}));
         for (tile, stage) in [(8, "measured"), (16, "winner"), (32, "rejected")] {
             let settings = json!({"TILE": tile.to_string()});
@@ -45,7 +59,7 @@ fn write_page(folder: &Folder) {
         (record["results"], record["comparisons"]) = (results.into(), json!([]));
         record["machines"][0]["cpu"] = json!(AWKWARD_NAME);
     });
-    folder.stdout("report model.json more.json --title </title><b>");
+    folder.stdout("report edge.json ranked.json model.json more.json --title </title><b>");
 }
 
 #[test]
@@ -56,7 +70,7 @@ fn the_page_opens_with_no_error_and_no_request() {
     browser.open(&folder.path("report.html"));
     assert_eq!(
         browser.evaluate("[...document.querySelectorAll('section')].map(it => it.id).join(' ')"),
-        "problems model comparisons tuning roofline throughput matrix overhead cases machines"
+        "answer problems hazards model comparisons rankings python tuning roofline throughput matrix overhead cases machines"
     );
     assert_eq!(
         browser.evaluate("[document.title, document.images.length]"),
@@ -78,12 +92,23 @@ fn the_page_opens_with_no_error_and_no_request() {
     };
     assert_eq!(browser.evaluate(&format!("{shown}.length")), 50);
     assert_eq!(
-        browser.evaluate(&choose("gelu n=200", "time")),
-        json!(["gelu:n=2000", "gelu:n=200"])
+        browser.evaluate(&choose("gelu n=500", "time")),
+        json!(["gelu:n=5000", "gelu:n=500"])
     );
     let follow =
         "document.querySelector('#problems a').click(); document.querySelector('tr:target')";
     assert_eq!(browser.evaluate(&format!("{follow}.checkVisibility()")), true);
+
+    let answers = "[...document.querySelectorAll('.answers article')].map(it => it.className)";
+    assert_eq!(browser.evaluate(&format!("[{answers}.length, {answers}[0]]")), json!([3, "bad"]));
+    browser.evaluate("document.querySelector('nav a:last-child').focus()");
+    for key in ["Tab", "Enter"] {
+        let code = if key == "Tab" { 9 } else { 13 };
+        let press = json!({"type": "keyDown", "key": key, "windowsVirtualKeyCode": code});
+        browser.call("Input.dispatchKeyEvent", press);
+    }
+    let reached = "document.querySelector('tr:target').textContent.includes('edge.c')";
+    assert_eq!(browser.evaluate(reached), true, "the first answer leads to its row by keyboard");
 
     let mut backgrounds = Vec::new();
     for (width, scheme) in [(1280, "light"), (360, "dark")] {
@@ -95,6 +120,11 @@ fn the_page_opens_with_no_error_and_no_request() {
         let overflow =
             "document.documentElement.scrollWidth - document.documentElement.clientWidth";
         assert_eq!(browser.evaluate(overflow), 0, "the page scrolls sideways at {width} pixels");
+        let shaded = "{ const path = document.querySelector('.error-map path.all');
+            const [part, whole] = [path, path.parentNode].map(it => it.getBoundingClientRect());
+            const shares = [part.top - whole.top, part.height].map(it => it / whole.height);
+            [whole.width > 200, ...[...shares, part.width / whole.width].map(it => Math.round(100 * it))] }";
+        assert_eq!(browser.evaluate(shaded), json!([true, 80, 20, 100]), "at {width} pixels");
         backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor"));
     }
     assert_ne!(backgrounds[0], backgrounds[1]);

@@ -35,7 +35,7 @@ void gemv(const float *x, const float *b, volatile float *out, int k, int n) {
 const CASE: &str = "gemv:k=64,n=64";
 
 fn folder(values: &str) -> Folder {
-    Folder::new().with("k.c", &KERNEL.replace("VALUES", values))
+    Folder::new().on_a_scripted_clock().with("k.c", &KERNEL.replace("VALUES", values))
 }
 
 /// Each value of `REPEATS` with how it ended, in order.
@@ -171,9 +171,15 @@ fn the_library_tunes_through_a_worker() {
             .to_string()
             .contains("serve_tuning")
     );
-    let tuning =
-        tune(&file, CASE, &TuneOptions::default().worker(env!("CARGO_BIN_EXE_kernelmark")))
-            .unwrap();
+    // The worker is the command, behind a script that gives it the scripted clock. Another process
+    // writes the script: were it open here, a fork in another test could keep it from being run.
+    let settings: String =
+        folder.1.iter().map(|(name, value)| format!("{name}='{value}' ")).collect();
+    let script = format!("#!/bin/sh\n{settings}exec '{}' \"$@\"", env!("CARGO_BIN_EXE_kernelmark"));
+    let mut writer = std::process::Command::new("sh");
+    writer.args(["-c", r#"printf '%s\n' "$0" >worker && chmod +x worker"#, &script]);
+    assert!(writer.current_dir(&folder.0).status().unwrap().success());
+    let tuning = tune(&file, CASE, &TuneOptions::default().worker(folder.path("worker"))).unwrap();
     assert_eq!(endings(&tuning.record)[2], (102, Status::Crashed, Stage::Rejected));
     let (kernel, result) = tuning.winner.unwrap();
     assert!(result.kernel.ends_with("k.c[REPEATS=1]"));

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use kernelmark::{BenchOptions, BenchResult, Case, Status};
+use kernelmark::device::{Binding, KernelChoice, Launch};
+use kernelmark::{BenchOptions, BenchResult, Case, Device, Kernel, Problem, Status};
 
-use crate::machine::{Machine, NVIDIA, in_process, is_required};
+use crate::machine::{Machine, NVIDIA, in_process};
 
 #[track_caller]
 fn assert_ended(result: &BenchResult, status: Status, words: &str) {
@@ -87,7 +88,9 @@ fn devices_says_what_is_missing_and_how_to_get_it() {
         ["/dev/nvidiactl", "/dev/kfd", "/usr/local/cuda", "/opt/cuda", "/opt/rocm"]
             .iter()
             .any(|path| std::path::Path::new(path).exists());
-    if !has_real_libraries {
+    if has_real_libraries {
+        test_support::skip("bare-machine", "a real CUDA or ROCm would be found in place of none");
+    } else {
         cases.extend([
             (&[][..], "", ["no CUDA driver: cannot find libcuda.so.1", "install ROCm"]),
             (&NVIDIA[..1], "", ["Simulator 0: no usable NVRTC: cannot find", "pip install"]),
@@ -116,7 +119,7 @@ fn devices_says_what_is_missing_and_how_to_get_it() {
 #[test]
 fn the_real_drivers_load_and_find_no_device() {
     let Some(toolkits) = std::env::var_os("KERNELMARK_TOOLKITS").map(PathBuf::from) else {
-        return assert!(!is_required("cuda-drivers"), "KERNELMARK_TOOLKITS is not set");
+        return test_support::skip("cuda-drivers", "KERNELMARK_TOOLKITS is not set");
     };
     let mut devices = Command::new(env!("CARGO_BIN_EXE_kernelmark"));
     devices.arg("devices").env("LD_LIBRARY_PATH", toolkits.join("nvidia/cuda-compat"));
@@ -129,4 +132,36 @@ fn the_real_drivers_load_and_find_no_device() {
     ] {
         assert!(text.contains(words), "{text}");
     }
+}
+
+/// The `tuned` kernel, on tensors that are moved four bytes from where they were allocated.
+struct Shifted(Box<dyn Kernel>);
+
+impl Kernel for Shifted {
+    fn name(&self) -> &str {
+        "shifted"
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        device: &'a dyn Device,
+        problem: &Problem,
+        copies: &[Vec<Binding>],
+    ) -> kernelmark::Result<Box<dyn Launch + 'a>> {
+        let mut copies = copies.to_vec();
+        copies.iter_mut().flatten().for_each(|binding| binding.offset += 4);
+        let error = self.0.prepare(device, problem, &copies).err().expect("it was accepted");
+        Err(kernelmark::Error::unsupported(error.message()))
+    }
+}
+
+#[test]
+fn tensors_that_vector_loads_would_fault_on_are_refused() {
+    in_process(NVIDIA, "", || {
+        let device = kernelmark::open_device("cuda").unwrap();
+        let shifted = Shifted(device.kernel(&KernelChoice::named("tuned", 1)).unwrap());
+        let case: Case = "saxpy:n=64".parse().unwrap();
+        let result = kernelmark::check_kernel(&case, &*device, &shifted, &Default::default());
+        assert!(result.unwrap().reason.unwrap().contains("not aligned to 16 bytes"));
+    });
 }

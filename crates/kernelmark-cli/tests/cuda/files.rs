@@ -86,18 +86,41 @@ fn limits_and_mistakes_are_named_before_launch() {
     }
 }
 
+fn only_build(machine: &Machine) -> std::path::PathBuf {
+    let entries = machine.folder().join(".cache/kernelmark/builds").read_dir().unwrap();
+    let mut paths = entries.map(|entry| entry.unwrap().path());
+    paths.find(|path| path.extension().unwrap() == "gpu").unwrap()
+}
+
+#[test]
+fn a_damaged_build_is_made_again() {
+    let Some(machine) = Machine::nvidia("") else { return };
+    machine.run("new gemv k.cu");
+    machine.record("check k.cu gemv:k=5,n=3", 0);
+    let path = only_build(&machine);
+    let whole = fs::read(&path).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [&[][..], &whole[..whole.len() / 2], &flipped] {
+        fs::write(&path, damaged).unwrap();
+        machine.record("check k.cu gemv:k=5,n=3", 0);
+        assert!(fs::read(&path).unwrap() == whole);
+    }
+}
+
 #[test]
 fn a_ready_image_runs_and_is_held_to_the_sizes_of_its_parameters() {
     let Some(machine) = Machine::nvidia("") else { return };
     let folder = machine.folder();
     machine.run("new gemv k.cu");
     machine.record("check k.cu gemv:k=5,n=3", 0);
-    // A build is kept as its symbol, and then its image.
-    let build = fs::read(
-        folder.join(".cache/kernelmark/builds").read_dir().unwrap().next().unwrap().unwrap().path(),
-    );
-    fs::write(folder.join("k.ptx"), build.unwrap().strip_prefix(b"gemv_kernel\n").unwrap())
-        .unwrap();
+    // A build is kept as its compiler's name, its symbol, and then its image.
+    let build = fs::read(only_build(&machine));
+    fs::write(
+        folder.join("k.ptx"),
+        build.unwrap().strip_prefix(b"NVRTC 13.0\ngemv_kernel\n").unwrap(),
+    )
+    .unwrap();
     for (entry, last, code, words) in [
         ("gemv_kernel", "'n'", 0, "1 ok"),
         ("gemv_kernel", "'i64:n'", 4, "takes 4 bytes there"),

@@ -30,6 +30,8 @@ fn assert_near(measured: f64, expected: f64, tolerance: f64) {
 #[test]
 fn the_devices_clock_agrees_with_the_hosts_on_long_work() {
     on_each_device(|name| {
+        // The simulator waits by reading the host's clock, so there both clocks become scripted.
+        test_support::clock::tick(200);
         let device = open_device(name).unwrap();
         // The shortest sample, since a busy host only ever lengthens one.
         let time = |size: usize, timing| {
@@ -60,7 +62,7 @@ impl Streams {
     fn on(name: &str, test: impl Fn(&Self, &GpuStream)) {
         let Some(vendor) = ["cuda", "rocm"].iter().position(|backend| name.starts_with(backend))
         else {
-            return eprintln!("skipped: {name} has no streams");
+            return test_support::skip("streams", format!("{name} has none"));
         };
         // This loads the library, and makes the card current.
         let _device = open_device(name).unwrap();
@@ -130,7 +132,7 @@ fn waiting_and_side_streams_are_noticed() {
                 streams.wait();
             });
             for (times, words) in
-                [(waiting, "unheld"), (time(timed, || streams.fill(1)), "side stream")]
+                [(waiting, "delay in launching"), (time(timed, || streams.fill(1)), "side stream")]
             {
                 assert!(
                     times.warnings().iter().any(|warning| warning.contains(words)),

@@ -7,13 +7,14 @@ use kernelmark::{
     BenchOptions, BenchmarkPattern, DType, Graph, Status, Tier, device::KernelChoice,
 };
 
-use crate::machine::{AMD, Machine, NVIDIA, in_process, is_required};
+use crate::extremes::assert_right_at_extremes;
+use crate::machine::{AMD, Machine, NVIDIA, in_process};
 
 /// Checks the cases, and returns what they say of how they ran.
 #[track_caller]
 fn check(options: &str, cases: &[&str]) -> Option<String> {
     let record = Machine::nvidia("")?
-        .record(&format!("check --device cuda {options} {}", cases.join(" ")), 0);
+        .record(&format!("check --device cuda --strict {options} {}", cases.join(" ")), 0);
     assert!(record.results.len() >= cases.len());
     for result in &record.results {
         assert_eq!(result.status, Status::Ok, "{result}");
@@ -46,6 +47,27 @@ fn tiled_products_are_right_in_every_layout_and_type() {
 }
 
 #[test]
+fn the_matrix_units_are_right_in_every_layout() {
+    let products = [
+        "matmul:m=72,n=40,k={8,136},ta={0,1},tb={0,1},dtype={f16,bf16}",
+        "matmul:m=136,n=152,k=40,ta={0,1},tb={0,1},dtype=bf16",
+        "matmul:m=131,n=133,k=104,tb=1,dtype=f16",
+        "matmul:m=9,n=16,k=13,ta=0,dtype=bf16 matmul:m=16,n=8,k=13,ta=1,batch=3,dtype=bf16",
+        "matmul_bias_relu:m=33,n=72,k=16,dtype=bf16",
+        "ffn:tokens=9,hidden=16,inner=24,gated={0,1},dtype=f16",
+    ];
+    let kernels =
+        ["gemm_mma<bf16,bf16,128,true,true>", "gemm_mma<f16,f16,64,false,false>", "gemm<bf16,"];
+    assert_reached(check("", &products), &kernels);
+    let attention = [
+        "attention:heads=2,kv_heads=1,q_len=70,kv_len={70,150},dim=40,causal={0,1},dtype=bf16",
+        "attention:q_len=17,kv_len={17,66},dim={64,72,128},causal=1,dtype=f16",
+        "attention:batch=2,q_len=16,kv_len=1,dim=8,dtype=bf16",
+    ];
+    assert_reached(check("", &attention), &["attention_mma<bf16,64>", "attention_mma<f16,128>"]);
+}
+
+#[test]
 fn skinny_products_are_right() {
     let cases = [
         "gemv:k={1,300},n={1,40,67},dtype={f32,f16,bf16}",
@@ -67,6 +89,14 @@ fn rows_of_any_width_are_right() {
         check("", &cases.each_ref().map(String::as_str)),
         &["softmax<f16,f16,8>", "normalize<float,1,"],
     );
+}
+
+#[test]
+fn the_lowest_float_masks_nan_and_far_tails_give_the_right_answers() {
+    let Some(machine) = Machine::nvidia("") else { return };
+    for kernel in ["tuned", "unfused"] {
+        assert_right_at_extremes("cuda", kernel, |args| machine.run(args));
+    }
 }
 
 #[test]
@@ -134,7 +164,7 @@ fn rocm_runs_the_same_kernels() {
 fn the_onnx_conformance_cases_pass() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/onnx");
     let Ok(files) = folder.read_dir() else {
-        return assert!(!is_required("shared"), "{} is missing", folder.display());
+        return test_support::skip("onnx-cases", "they are not in ../shared/data/onnx");
     };
     let files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());

@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use kernelmark::record::Record;
 
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("device.h", include_str!("simulator/device.h")),
     ("simulator.h", include_str!("simulator/simulator.h")),
     ("threads.cpp", include_str!("simulator/threads.cpp")),
+    ("instructions.cpp", include_str!("simulator/instructions.cpp")),
     ("driver.cpp", include_str!("simulator/driver.cpp")),
     ("compiler.cpp", include_str!("simulator/compiler.cpp")),
     ("cublas.cpp", include_str!("simulator/cublas.cpp")),
@@ -27,16 +28,6 @@ pub const NVIDIA: &[&str] = &[
     "libnvidia-ml.so.1",
 ];
 pub const AMD: &[&str] = &["libamdhip64.so.7", "libhiprtc.so.7", "librocm_smi64.so.1"];
-
-/// Whether `KERNELMARK_REQUIRE` names the tool. If not, says that the test is skipped.
-pub fn is_required(tool: &str) -> bool {
-    let required = std::env::var("KERNELMARK_REQUIRE").unwrap_or_default();
-    let is_required = required.split(',').any(|name| name.trim() == tool);
-    if !is_required {
-        eprintln!("skipped, for want of {tool}; `.ci/cuda` runs it");
-    }
-    is_required
-}
 
 /// The folder of the built simulator, and of the kernels that it has compiled.
 static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
@@ -78,7 +69,7 @@ impl Machine {
     /// `settings` are the simulator's. `None` if it cannot be built here.
     pub fn with(libraries: &[&str], settings: &str) -> Option<Self> {
         let Some(home) = HOME.as_deref() else {
-            assert!(!is_required("cuda-simulator"), "the simulator needs g++ 12 or later");
+            test_support::skip("cuda-simulator", "it needs g++ 12 or later");
             return None;
         };
         let folder = tempfile::tempdir().unwrap();
@@ -105,6 +96,7 @@ impl Machine {
         command.env("VK_ICD_FILENAMES", self.libraries.path().join("none.json"));
         command.env("LD_LIBRARY_PATH", self.libraries.path());
         command.env("SIMULATOR_HOME", self.home).env("SIMULATOR", &self.settings);
+        command.envs(test_support::clock::preloaded());
         command
     }
 

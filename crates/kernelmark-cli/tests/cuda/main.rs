@@ -3,11 +3,16 @@
 
 #![cfg(target_os = "linux")]
 
+mod building;
 #[path = "../../../kernelmark/examples/cuda_stream.rs"]
 mod example;
+#[path = "../support/extremes.rs"]
+mod extremes;
 mod failures;
 mod files;
 mod hardware;
+mod host_code;
+mod hosted;
 mod kernels;
 mod machine;
 mod overhead;

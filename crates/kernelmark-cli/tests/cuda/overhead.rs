@@ -6,9 +6,9 @@ use std::ffi::{CStr, c_char};
 use std::time::Duration;
 
 use kernelmark::Status;
-use kernelmark::harness::Settings;
-use kernelmark::harness::overhead::{self, Sizes};
 use kernelmark::record::Style;
+use kernelmark::session::Settings;
+use kernelmark::tools::overhead::{self, Sizes};
 use libloading::Library;
 
 use crate::machine::{AMD, Machine, NVIDIA, in_process};
@@ -39,7 +39,9 @@ fn traces(case: &str, kernel: &str) -> Vec<String> {
         Duration::from_millis(stretches.borrow().len() as u64)
     };
     take_trace();
-    let result = &overhead::measure(probe, &task, &clock).unwrap().results[0];
+    let result = &overhead::measure(probe, &task, &clock, kernelmark::measure::UNOBSERVED)
+        .unwrap()
+        .results[0];
     assert_eq!(result.status, Status::Ok, "{result}");
     clock();
     stretches.take()

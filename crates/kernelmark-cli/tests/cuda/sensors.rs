@@ -53,6 +53,9 @@ fn a_missing_sensor_or_library_is_no_error() {
         let peak = result.gpu_peak.unwrap();
         assert_eq!((peak.temperature_c, peak.power_w), (Some(61.0), None));
     }
+    if let Some(old_driver) = results([NVIDIA, AMD], "lacks=instant").first() {
+        assert_eq!(old_driver.gpu_peak.as_ref().unwrap().power_w, Some(175.0));
+    }
     for result in results([&NVIDIA[..5], &AMD[..2]], "") {
         assert_eq!(result.gpu_peak, None);
     }

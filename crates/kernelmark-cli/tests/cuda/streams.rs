@@ -8,14 +8,14 @@ use kernelmark::{BenchOptions, CompareOptions, GpuStream, Measurement, Timing, V
 
 use crate::machine::{NVIDIA, in_process};
 
-struct User {
-    stream: Arc<CudaStream>,
-    timed: GpuStream,
+pub struct User {
+    pub stream: Arc<CudaStream>,
+    pub timed: GpuStream,
     memory: sys::CUdeviceptr,
 }
 
 impl User {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
         // SAFETY: the context is current, and the process ends with the test.
         unsafe {
@@ -24,12 +24,12 @@ impl User {
         }
     }
 
-    fn work_on(&self, stream: &CudaStream, micros: usize) -> Result<(), DriverError> {
+    pub fn work_on(&self, stream: &CudaStream, micros: usize) -> Result<(), DriverError> {
         // SAFETY: the simulator checks the range.
         unsafe { result::memset_d8_async(self.memory, 0, 100_000 * micros, stream.cu_stream()) }
     }
 
-    fn work(&self, micros: usize) -> Result<(), DriverError> {
+    pub fn work(&self, micros: usize) -> Result<(), DriverError> {
         self.work_on(&self.stream, micros)
     }
 
@@ -93,7 +93,7 @@ fn a_closure_that_synchronises_or_fills_the_queue_finishes_and_is_labelled() {
         let waiting = user.time(|| user.work(100).and(user.stream.synchronize()));
         let flooding = user.time(|| (0..1100).try_for_each(|_| user.work(11)));
         assert!(waiting.min_ns() >= 1e5 && flooding.min_ns() >= 1100.0 * 11e3);
-        [waiting, flooding].iter().for_each(|times| assert_warns(times, "unheld"));
+        [waiting, flooding].iter().for_each(|times| assert_warns(times, "delay in launching"));
     });
 }
 
@@ -125,7 +125,7 @@ fn a_card_that_is_slow_for_its_first_150_ms_is_timed_after_that() {
 fn with_no_compiler_the_stream_is_unheld_and_that_is_said() {
     in_process(NVIDIA, "driver=11080", || {
         let user = User::new();
-        assert_warns(&user.time(|| user.work(100)), "the stream cannot be held (no usable NVRTC");
+        assert_warns(&user.time(|| user.work(100)), "work was queued (no usable NVRTC");
     });
 }
 
@@ -177,4 +177,29 @@ fn the_streams_own_context_is_used_and_the_threads_is_put_back() {
 #[test]
 fn the_example_runs() {
     in_process(NVIDIA, "", || crate::example::main().unwrap());
+}
+
+#[test]
+fn a_borrowed_stream_is_a_device_and_borrowed_memory_is_left_to_its_owner() {
+    in_process(NVIDIA, "", || {
+        let user = User::new();
+        // SAFETY: the stream and the memory last as long as the process.
+        let (device, buffer) =
+            unsafe { (user.timed.device(), user.timed.borrow_buffer(user.memory, 16, ())) };
+        assert_eq!(device.raw_stream(), Some(user.stream.cu_stream().cast()));
+        assert_eq!([4, 16].map(|at| buffer.raw_address(at, 4)), [Some(user.memory + 4), None]);
+        buffer.write(4, &[7; 4]).unwrap();
+        drop(buffer);
+        let mut kept = [0u8; 4];
+        // SAFETY: the simulator checks the range, and would refuse memory that had been freed.
+        unsafe { result::memcpy_dtoh_async(&mut kept, user.memory + 4, user.stream.cu_stream()) }
+            .unwrap();
+        user.stream.synchronize().unwrap();
+        assert_eq!(kept, [7; 4]);
+
+        let case: kernelmark::Case = "saxpy:n=100".parse().unwrap();
+        let options = BenchOptions::default().runs(2).clear_cache(false).timing(Timing::Kernel);
+        let result = kernelmark::run_benchmark(&case, device, &options).unwrap();
+        assert!(result.median_ns.is_some(), "{result}");
+    });
 }

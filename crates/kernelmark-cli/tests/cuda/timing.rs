@@ -40,6 +40,7 @@ fn eviction_is_outside_the_clock_whatever_its_size() {
         let Some(cold) = run(&format!("l2_mib={l2_mib} memory_mib=300"), "gelu:n=9") else {
             return;
         };
+        // Nor does the kernel pay for writing the eviction back.
         assert_takes(&cold, 5000.0);
         assert_eq!((cold.cache.name(), cold.ceiling.unwrap().level.as_str()), ("cold", "DRAM"));
         assert_eq!(cold.warnings, [""; 0]);
@@ -145,8 +146,10 @@ fn selftest_catches_every_planted_fault() {
     assert!(code == 0 && text.contains("device clock: step 500 ns"), "{text}");
     assert_eq!(text.matches("caught").count(), 7, "{text}");
     // No false alarm, both equivalent and slower found, and both intervals cover the truth.
-    let cells = "0 of 1        1 of 1        1 of 1        2 of 2";
-    assert_eq!(text.matches(cells).count(), 2, "{text}");
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let rows =
+        |change: &str| words.matches(&format!("0 of 1 1 of 1 {change} 1 of 1 2 of 2")).count();
+    assert_eq!([rows("1%"), rows("2%")], [2, 1], "{text}");
 }
 
 #[test]
@@ -158,6 +161,7 @@ fn the_hardware_script_runs_to_its_table_of_targets() {
         (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts"));
     for (name, original) in [
         ("hardware-test", format!("{scripts}/hardware-test").into()),
+        ("hardware-step", format!("{scripts}/hardware-step").into()),
         ("hardware_targets.py", format!("{scripts}/hardware_targets.py").into()),
         ("kernelmark", env!("CARGO_BIN_EXE_kernelmark").into()),
         ("kernels", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels").into()),
@@ -173,8 +177,20 @@ fn the_hardware_script_runs_to_its_table_of_targets() {
         std::fs::read_to_string(packed.path().join("hardware-results/cuda/targets.txt")).unwrap();
     let count = |words| targets.lines().filter(|line| line.contains(words)).count();
     assert_eq!(
-        ["false alarms in 2 trials", "of copy", "of cuBLAS", "of Triton", "unmeasured"].map(count),
-        [1, 7, 1, 2, 2],
+        ["false alarms in 3 trials", "of copy", "of cuBLAS", "of Triton", "unmeasured"].map(count),
+        [1, 7, 2, 2, 2],
         "{targets}"
     );
+    assert!(text.contains("skipped: they are for the first wgpu adapter"), "{text}");
+
+    // One step alone adds to the same summary, and a failed one does not stop the next.
+    std::fs::remove_file(packed.path().join("gpu-tests")).unwrap();
+    let mut script = machine.command(packed.path().join("hardware-test"));
+    script.args(["--small", "--only", "timing", "--only", "targets"]).current_dir(&packed);
+    assert_eq!(script.output().unwrap().status.code(), Some(1));
+    let summary = std::fs::read_to_string(packed.path().join("hardware-results/summary.txt"));
+    let endings: Vec<_> =
+        summary.as_ref().unwrap().lines().map(|it| it.rsplit(' ').next()).collect();
+    assert_eq!(endings[13..], [Some("FAILED"), Some("passed")], "{summary:?}");
+    assert!(packed.path().join("hardware-results.tar.gz").exists());
 }

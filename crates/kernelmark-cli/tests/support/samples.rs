@@ -27,7 +27,7 @@ pub fn samples(folder: &str, extensions: &[&str]) -> Vec<Sample> {
 }
 
 /// For each starter file, cases that reach every branch and fit no block.
-pub const STARTERS: [(&str, &str); 13] = [
+pub const STARTERS: [(&str, &str); 14] = [
     ("saxpy", "saxpy:n=131,alpha=-0.5"),
     ("matmul", "matmul:m=5,n=7,k=19,batch=2,ta={0,1},tb=1 matmul:m=5,n=7,k=19"),
     ("gemv", "gemv:k=19,n=67"),
@@ -41,4 +41,5 @@ pub const STARTERS: [(&str, &str); 13] = [
     ("ffn:gated=1", "ffn:tokens=3,hidden=10,inner=19,gated=1"),
     ("attention", "attention:heads=4,kv_heads=2,q_len=3,kv_len=9,dim=5,batch=2,causal={0,1}"),
     ("attention_block", "attention_block:tokens=5,hidden=12,heads=3"),
+    ("linear", "linear:m=3,n=5,k=7"),
 ];

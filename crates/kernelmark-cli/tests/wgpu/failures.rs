@@ -4,7 +4,8 @@ use kernelmark::device::KernelChoice;
 use kernelmark::wgpu_31::{do_bench, wgpu};
 use kernelmark::{Device, ErrorKind, Status, Timing, run_benchmark};
 
-use crate::support::{Own, Spin, assert_mentions, assert_ok, brief, case, check};
+use crate::spin::Spin;
+use crate::support::{Own, assert_mentions, assert_ok, brief, case, check};
 
 #[track_caller]
 fn assert_skipped(device: &dyn Device, text: &str, reason: &str) {
@@ -98,7 +99,7 @@ fn a_validation_error_is_an_error_and_the_device_lives_on() {
 #[test]
 fn a_device_lost_while_timing_gives_no_time() {
     let Some(own) = Own::open() else { return };
-    let (spin, mut calls) = (Spin::lasting(&own, 0.5), 0);
+    let (spin, mut calls) = (Spin::new(&own, 16), 0);
     let dies = |encoder: &mut wgpu::CommandEncoder| {
         spin.record(encoder, 1);
         calls += 1;

@@ -102,3 +102,53 @@ fn a_tile_past_the_devices_limit_fails_and_another_wins() {
     let used = record(folder.path(), "check k.wgsl matmul:size=64 --tuned", 0);
     assert_eq!(used.results[0].kernel, winner.unwrap().kernel);
 }
+
+/// A template with a preprocessor, which works in place and knows nothing of kernelmark.
+const SHIPPED: &str = r#"#include "parts/common.tmpl"
+@group(0) @binding(0) var<storage, read_write> src: array<TYPE>;
+@group(0) @binding(1) var<uniform> params: Params;
+
+@compute @workgroup_size(WG_SIZE)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    if lane > 0 { return; }
+    let start = params.offset + id.x * params.stride1;
+    var top = src[start];
+    var total = 0.0;
+{% for turn in range(end=3) %}
+    for (var i = start; i < start + {{ COLS }}u; i++) {
+#if {{ turn }} == 0
+        top = max(top, src[i]);
+#elif {{ turn }} == 1
+        total += exp(src[i] - top);
+#else
+        src[i] = exp(src[i] - top) / total;
+#endif
+    }
+{% endfor %}
+}
+"#;
+const COMMON: &str =
+    "#ifdef TYPE_F32\n#define TYPE f32\n#endif\nstruct Params { offset: u32, stride1: u32 }\n";
+
+#[test]
+fn a_shipped_shader_gets_a_header_that_works_and_errors_at_its_own_lines() {
+    let Some(_own) = Own::open() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    fs::create_dir(folder.path().join("parts")).unwrap();
+    write("softmax.wgsl", SHIPPED);
+    write("parts/common.tmpl", COMMON);
+    stdout(kernelmark("new --from softmax.wgsl").current_dir(&folder));
+    let check = |code| record(folder.path(), "check softmax.toml softmax:rows=3,cols={7,40}", code);
+    assert!(check(0).results.iter().all(|result| result.status == Status::Ok));
+    let built = stdout(kernelmark("build softmax.toml").current_dir(&folder));
+    assert!(built.contains("main: workgroups of 256 × 1 × 1"), "{built}");
+    for (name, text, place) in [
+        ("softmax.wgsl", SHIPPED.replace("/ total", "/ totl"), "softmax.wgsl:18:"),
+        ("parts/common.tmpl", COMMON.replace("stride1:", "stride1"), "parts/common.tmpl:4:"),
+    ] {
+        write(name, &text);
+        let reason = check(4).results[0].reason.clone().unwrap();
+        assert!(reason.contains(place), "{reason}");
+    }
+}

@@ -6,9 +6,11 @@ use kernelmark::wgpu_31::wgpu;
 use kernelmark::{BenchmarkPattern, DType, Graph, Result, Tier, Timing, run_benchmark};
 use kernelmark_core::patterns::PATTERNS;
 
+use crate::commands::kernelmark;
+use crate::extremes::assert_right_at_extremes;
 use crate::support::{Own, assert_mentions, assert_ok, brief, case, check};
 
-const RAGGED: [&str; 12] = [
+const RAGGED: [&str; 13] = [
     "saxpy:n=1027",
     "matmul:m=33,n=47,k=129",
     "gemv:k=131,n=259",
@@ -21,6 +23,7 @@ const RAGGED: [&str; 12] = [
     "ffn:tokens=5,hidden=19,inner=71,gated=1",
     "attention:heads=6,kv_heads=2,q_len=3,kv_len=301,dim=22,causal=1",
     "attention_block:tokens=19,hidden=30,heads=3",
+    "linear:m=5,n=47,k=129",
 ];
 
 /// Checks each case, and that it went through the shader that it is there to test.
@@ -118,6 +121,18 @@ fn rows_too_wide_for_registers_are_right() {
         ("gelu:n=4096,tanh=1", "elementwise"),
     ];
     check_paths(&own, "tuned", &cases);
+}
+
+#[test]
+fn the_lowest_float_masks_nan_and_far_tails_give_the_right_answers() {
+    let Some(_own) = Own::open() else { return };
+    for kernel in ["tuned", "tuned[subgroups=off]", "naive", ".wgsl"] {
+        assert_right_at_extremes("wgpu", kernel, |args| {
+            let output = kernelmark(args).output().unwrap();
+            let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            (output.status.code().unwrap(), text)
+        });
+    }
 }
 
 #[test]

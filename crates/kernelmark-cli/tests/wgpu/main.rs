@@ -3,12 +3,15 @@
 
 mod closures;
 mod commands;
+#[path = "../support/extremes.rs"]
+mod extremes;
 mod failures;
 mod files;
 mod kernels;
 mod overhead;
+mod real_time;
 #[path = "../support/samples.rs"]
 mod samples;
-mod scripted;
+mod spin;
 mod support;
 mod timing;

@@ -1,5 +1,7 @@
 //! `overhead`, with `--device wgpu`.
 
+use std::collections::BTreeSet;
+
 use kernelmark::device::{Binding, KernelChoice};
 use kernelmark::record::{Record, Style};
 use kernelmark::{ErrorKind, Status, ToProblem, open_device};
@@ -8,8 +10,8 @@ use crate::commands::{kernelmark, stdout};
 use crate::support::{Own, assert_mentions, case};
 
 #[test]
-fn every_probe_but_the_graph_runs_and_batching_pays() {
-    let Some(_own) = Own::alone() else { return };
+fn every_probe_but_the_graph_runs() {
+    let Some(_own) = Own::open() else { return };
     let words = "overhead --device wgpu --elements 5003 --layers 3 --warmup 0 --runs 3 --json -";
     let record = Record::parse(stdout(&mut kernelmark(words)).as_bytes()).unwrap();
     let (ran, skipped): (Vec<_>, Vec<_>) =
@@ -24,9 +26,9 @@ fn every_probe_but_the_graph_runs_and_batching_pays() {
     let [raw, graph] = skipped[..] else { panic!("{skipped:?}") };
     assert_eq!(raw.probe.as_ref().unwrap().style, Some(Style::Raw));
     assert_mentions(&graph.reason, "wgpu has no graphs");
-    // The least, since a busy host only ever lengthens a sample.
-    let least = |case| ran.iter().find(|result| result.case == case).unwrap().min_ns();
-    assert!(least("dispatch_batch:batch=100") < least("dispatch_sync"));
+    let batches = ran.iter().filter(|result| result.pattern == "dispatch_batch");
+    let sizes: BTreeSet<u64> = batches.filter_map(|result| result.probe.as_ref()?.batch).collect();
+    assert_eq!(sizes, [1, 10, 100, 1000].into());
     assert_mentions(record.overhead_advice(), "launching dominates a kernel under");
 }
 
@@ -38,7 +40,9 @@ fn a_device_that_kernelmark_opened_returns_its_errors_and_then_works() {
         (open_device("wgpu").unwrap(), case("gelu:n=999").to_problem().unwrap());
     let kernel = device.kernel(&KernelChoice::named("tuned", 1)).unwrap();
     let prepare = |bytes| {
-        let tensors = [(); 2].map(|()| Binding::allocate(device.as_ref(), bytes).unwrap());
+        let mut tensors = [(); 2].map(|()| Binding::allocate(device.as_ref(), bytes).unwrap());
+        // They claim the tensors' size, so that only the driver can find a buffer too short.
+        tensors.iter_mut().for_each(|binding| binding.bytes = 999 * 4);
         kernel.prepare(device.as_ref(), &problem, &[tensors.into()]).err()
     };
     let error = prepare(256).unwrap();

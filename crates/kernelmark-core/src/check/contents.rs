@@ -5,36 +5,49 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Activation, Op};
 use crate::random::Random;
 use crate::reference::long_sums;
-use crate::{DType, Problem, Result, Role, Tensor, TensorSpec};
+use crate::{Problem, Result, Role, Tensor, TensorSpec, parallel};
 
 /// One set of contents for a problem's inputs.
+///
+/// It is sent to workers that may have been built with an earlier release. Those know every variant
+/// but `Family`, and never get that one, because their [`Traits`](crate::arm::Traits) count no rounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Probe {
     /// The user's contents where given, otherwise plain random ones.
     First,
-    /// Harsh: logits past 89, a mean far from zero.
+    /// All the rounds of the input families. An arm that counts none is asked for this itself.
     Large,
-    /// Harsh: logits below -89, rows so small that eps matters.
+    /// A second harsh set, of an arm that counts no rounds.
     Small,
-    /// Harsh: zeros and powers of two, on which a long sum is exact.
+    /// Zeros and powers of two, on which a long sum is exact.
     Countable,
     /// New plain contents, for checking again what is being timed.
     Fresh(u64),
+    /// One round of the input families.
+    Family(u32),
 }
 
 impl Probe {
     /// The probes that come before any timing.
-    pub const INITIAL: [Self; 4] = [Self::First, Self::Large, Self::Small, Self::Countable];
+    pub const INITIAL: [Self; 4] = [Self::First, Self::Countable, Self::Large, Self::Small];
 
     /// The probes of a check that no timing follows. The last catches a kernel that works only once.
     pub const WITHOUT_TIMING: [Self; 5] =
-        [Self::First, Self::Large, Self::Small, Self::Countable, Self::Fresh(0)];
+        [Self::First, Self::Countable, Self::Large, Self::Small, Self::Fresh(0)];
+
+    /// What it stands for, to an arm with this many rounds of families.
+    pub(crate) fn expand(self, rounds: u32) -> Vec<Self> {
+        match self {
+            Self::Large if rounds > 0 => (0..rounds).map(Self::Family).collect(),
+            Self::Small if rounds > 0 => Vec::new(),
+            _ => vec![self],
+        }
+    }
 
     pub(crate) fn is_harsh(self) -> bool {
-        matches!(self, Self::Large | Self::Small | Self::Countable)
+        !matches!(self, Self::First | Self::Fresh(_))
     }
 
     pub(super) fn number(self) -> u64 {
@@ -43,22 +56,13 @@ impl Probe {
             Self::Large => 1,
             Self::Small => 2,
             Self::Fresh(round) => 3 + round,
+            Self::Family(round) => u64::MAX - 1 - u64::from(round),
             Self::Countable => u64::MAX,
         }
     }
 
-    /// Whether the problem has any contents of this sort.
-    pub(super) fn applies_to(self, problem: &Problem) -> bool {
-        match self {
-            Self::First | Self::Fresh(_) => true,
-            Self::Large | Self::Small => {
-                (0..problem.tensors.len()).any(|tensor| hazard(problem, tensor).is_some())
-            }
-            Self::Countable => long_sums::applies_to(problem),
-        }
-    }
-
-    /// The contents of one tensor, unless the kernel only writes it.
+    /// The contents of one tensor, unless the kernel only writes it. A round of the families starts
+    /// from the first plain contents.
     pub(super) fn contents(
         self,
         problem: &Problem,
@@ -77,23 +81,14 @@ impl Probe {
             let random = Random::new(seed, &[probe.number(), index as u64]);
             return long_sums::contents(problem, index, random).ok().map(Arc::new);
         }
-        let hazard = hazard(problem, index).filter(|_| probe.is_harsh());
-        probe.random(spec, index, seed, hazard).ok().map(Arc::new)
+        let probe = if matches!(probe, Self::Family(_)) { Self::First } else { probe };
+        probe.random(spec, index, seed).ok().map(Arc::new)
     }
 
-    pub(super) fn random(
-        self,
-        spec: &TensorSpec,
-        index: usize,
-        seed: u64,
-        hazard: Option<Hazard>,
-    ) -> Result<Tensor> {
+    pub(super) fn random(self, spec: &TensorSpec, index: usize, seed: u64) -> Result<Tensor> {
         let mut random = Random::new(seed, &[self.number(), index as u64]);
-        let (low, high) = spec.range;
-        if let Some((least, most)) = spec.dtype.integer_range() {
-            let [low, high] =
-                [low.ceil(), high.floor()].map(|end| i128::from((end as i64).clamp(least, most)));
-            let count = (high - low).max(0) as u128 + 1;
+        if let Some([low, high]) = integer_span(spec).map(|span| span.map(i128::from)) {
+            let count = (high - low) as u128 + 1;
             let draw = |_| (low + ((u128::from(random.next_u64()) * count) >> 64) as i128) as i64;
             return Tensor::of_integers(
                 spec.shape.clone(),
@@ -101,77 +96,45 @@ impl Probe {
                 (0..spec.elements()).map(draw).collect(),
             );
         }
+        let (low, high) = spec.range;
         let (middle, reach) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
-        let mut values: Vec<f32> =
-            (0..spec.elements()).map(|_| middle + reach * random.signed()).collect();
-        if let Some(hazard) = hazard {
-            values
-                .iter_mut()
-                .for_each(|value| *value = hazard.value(self == Self::Large, spec, &mut random));
+        let mut values = vec![0.0; spec.elements()];
+        parallel::fill(&mut values, 3.0, |start, values| {
+            let mut random = random.after(start as u64);
+            values.fill_with(|| middle + reach * random.signed());
+        });
+        if spec.dtype.has_blocks() {
+            vary_scales(&mut values, middle, &mut random.after(spec.elements() as u64));
         }
         Ok(Tensor::new(spec.shape.clone(), values)?.into_dtype(spec.dtype))
     }
+}
+
+/// Draws each stretch of 16, 32 and 256 values towards `middle` by a factor of its own. Uniform values
+/// would give all blocks nearly one scale, and a kernel that takes the wrong block's would pass.
+fn vary_scales(values: &mut [f32], middle: f32, random: &mut Random) {
+    for stretch in [16, 32, 256] {
+        for values in values.chunks_mut(stretch) {
+            let factor = 0.7 + 0.3 * random.signed();
+            values.iter_mut().for_each(|value| *value = middle + factor * (*value - middle));
+        }
+    }
+}
+
+/// The least and the greatest element of a tensor, if it is of an integer type.
+pub(super) fn integer_span(spec: &TensorSpec) -> Option<[i64; 2]> {
+    let ((least, most), (low, high)) = (spec.dtype.integer_range()?, spec.range);
+    let [low, high] = [low.ceil(), high.floor()].map(|end| (end as i64).clamp(least, most));
+    Some([low, high.max(low)])
 }
 
 impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::First => "the first inputs",
-            Self::Large => "harsh inputs, very large",
-            Self::Small => "harsh inputs, very small",
+            Self::Large | Self::Small | Self::Family(_) => "harsh inputs",
             Self::Countable => "inputs whose sums are exact",
             Self::Fresh(_) => "new inputs, after earlier calls",
         })
-    }
-}
-
-/// The way in which an operation that reads an input is easy to get nearly right.
-#[derive(Clone, Copy)]
-pub(super) enum Hazard {
-    Logits,
-    Queries,
-    Mean,
-    Magnitude,
-    Saturation,
-}
-
-fn hazard(problem: &Problem, tensor: usize) -> Option<Hazard> {
-    let graph = problem.graph().filter(|_| problem.tensors[tensor].role != Role::Parameter)?;
-    let mut readers = graph
-        .nodes
-        .iter()
-        .filter(|node| node.operands.first().is_some_and(|x| graph.tensor_of(*x) == Some(tensor)));
-    readers.find_map(|node| match node.op {
-        Op::Softmax => Some(Hazard::Logits),
-        Op::Attention(_) => Some(Hazard::Queries),
-        Op::LayerNorm { .. } => Some(Hazard::Mean),
-        Op::RmsNorm { .. } => Some(Hazard::Magnitude),
-        Op::Activation(activation) if activation != Activation::Relu => Some(Hazard::Saturation),
-        _ => None,
-    })
-}
-
-impl Hazard {
-    fn value(self, is_large: bool, spec: &TensorSpec, random: &mut Random) -> f32 {
-        // Narrow types cannot hold a small spread around a mean of 1,000, nor f16 its square.
-        let far: f32 = if spec.dtype == DType::F32 { 1000.0 } else { 30.0 };
-        let signed = random.signed();
-        match (self, is_large) {
-            // The low half vanishes outright. Terms that were merely tiny would be swallowed by
-            // an honest running sum, and a wide row would be accused for it.
-            (Self::Logits, _) => {
-                2.0 * signed + if is_large { 100.0 } else { -100.0 }
-                    - if random.coin() { 120.0 } else { 0.0 }
-            }
-            (Self::Queries, true) => 300.0 * signed,
-            // Once an honest running sum is so large that it rounds away the spread, its errors
-            // all lean one way. A very wide row therefore gets a nearer mean.
-            (Self::Mean, true) => {
-                far.min(4e6 / spec.shape.last().map_or(1.0, |cols| *cols as f32)) + signed
-            }
-            (Self::Magnitude, true) => far * signed,
-            (Self::Saturation, true) => 100.0 * signed,
-            (_, false) => 0.002 * signed,
-        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{DType, Result, TensorSpec};
 /// Bytes of guard. It keeps bindings aligned to 256.
 const GUARD: usize = 1024;
 /// A NaN in every floating type, and unlike any that arithmetic makes.
-pub(super) const UNWRITTEN: [u8; 2] = 0x7fea_u16.to_le_bytes();
+pub(crate) const UNWRITTEN: [u8; 2] = 0x7fea_u16.to_le_bytes();
 /// Large tensors are filled and compared a piece at a time, so that no second copy is needed.
 const PIECE: usize = 1 << 20;
 
@@ -105,6 +105,20 @@ impl Guarded {
             return Err(wrong(message, "check the bounds of the first and last blocks"));
         }
         Ok(())
+    }
+
+    /// Whether one copy has just these bytes. `buffer` saves allocating on each of many calls.
+    pub fn holds(&self, copy: usize, bytes: &[u8], buffer: &mut Vec<u8>) -> Result<bool> {
+        let start = GUARD + copy * stride(&self.spec);
+        buffer.resize(buffer.len().max(bytes.len().min(PIECE)), 0);
+        for (number, piece) in bytes.chunks(PIECE).enumerate() {
+            let present = &mut buffer[..piece.len()];
+            self.buffer.read(start + number * PIECE, present)?;
+            if present != piece {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Confirms that an input is as it was written.

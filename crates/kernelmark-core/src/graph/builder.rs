@@ -46,6 +46,21 @@ impl GraphBuilder {
         }
     }
 
+    /// Stores one value in another type than the graph's: f16 weights beside f32 inputs, say, or an
+    /// intermediate value that is rounded to bf16. The built-in GPU kernels skip such a graph.
+    pub fn store_as(&mut self, value: Value, dtype: DType) {
+        if value.0 >= self.graph.nodes.len() {
+            self.refuse(foreign_value());
+            return;
+        }
+        let node = self.graph.storage(value.0);
+        self.graph.nodes[node].dtype = dtype;
+        match self.graph.tensor_of(node).filter(|_| !dtype.is_integer()) {
+            Some(tensor) => self.graph.tensors[tensor].dtype = dtype,
+            None => _ = dtype.ensure_floating().map_err(|error| self.refuse(error.at("store_as"))),
+        }
+    }
+
     /// The matrix product. `b` is one matrix, or has the same leading sides as `a`.
     pub fn matmul(&mut self, a: Value, b: Value) -> Value {
         self.matmul_transposed(a, b, false, false)
@@ -155,11 +170,16 @@ impl GraphBuilder {
     pub fn finish(self, result: Value) -> Result<Graph> {
         let Self { mut graph, mistake } = self;
         mistake.map_or(Ok(()), Err)?;
-        graph.dtype.ensure_floating()?;
+        graph.dtype.ensure_arithmetic()?;
         let shape = graph.nodes.get(result.0).ok_or_else(foreign_value)?.shape.clone();
+        let dtype = graph.dtype_of(result.0);
         match graph.tensors.iter().find(|tensor| tensor.role == Role::InOut) {
-            None => graph.tensors.push(TensorSpec::new("out", shape, graph.dtype, Role::Output)),
-            Some(out) if out.shape == shape => {}
+            None => graph.tensors.push(TensorSpec::new("out", shape, dtype, Role::Output)),
+            Some(out) if (&out.shape, out.dtype) == (&shape, dtype) => {}
+            Some(out) if out.shape == shape => {
+                let message = format!("a result in {dtype} cannot replace `out` in {}", out.dtype);
+                return Err(Error::invalid(message).with_help("store both in one type"));
+            }
             Some(out) => {
                 let message =
                     format!("the result {shape:?} cannot replace `out` {:?} in place", out.shape);
@@ -203,7 +223,8 @@ impl GraphBuilder {
             })
             .and_then(|(op, shape)| {
                 element_count(&shape)?;
-                Ok(Node { op, operands: operands.map(|operand| operand.0).into(), shape })
+                let operands = operands.map(|operand| operand.0).into();
+                Ok(Node { op, operands, shape, dtype: self.graph.dtype })
             });
         match node {
             Ok(node) => self.graph.nodes.push(node),

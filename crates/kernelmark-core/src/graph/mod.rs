@@ -13,7 +13,7 @@ pub(crate) use op::Op;
 pub use op::{Activation, Arithmetic, AttentionDims, Broadcast, MatMulDims, TransposeDims};
 pub use plan::{Plan, Slot, Step};
 
-use crate::{DType, TensorSpec};
+use crate::{DType, Role, TensorSpec};
 
 /// A tensor inside a graph under construction: an input, or an operation's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub(crate) struct Node {
     /// Earlier nodes.
     pub operands: Vec<usize>,
     pub shape: Vec<usize>,
+    /// The type that the value is stored in. A reshaping has its operand's: see [`Graph::dtype_of`].
+    pub dtype: DType,
 }
 
 impl Node {
@@ -51,14 +53,25 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Starts a graph whose tensors all have the type `dtype`.
+    /// Starts a graph whose values have the type `dtype`, except where
+    /// [`store_as`](GraphBuilder::store_as) gives one another.
     pub fn builder(dtype: DType) -> GraphBuilder {
         GraphBuilder::new(dtype)
     }
 
-    /// The type of every tensor.
+    /// The type that it computes on. If it [is uniform](Self::is_uniform), every tensor has it.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// Whether every tensor and every intermediate value has the graph's own type.
+    pub fn is_uniform(&self) -> bool {
+        let of_tensors = self.tensors.iter().map(|tensor| tensor.dtype);
+        of_tensors.chain(self.nodes.iter().map(|node| node.dtype)).all(|dtype| dtype == self.dtype)
+    }
+
+    pub(crate) fn dtype_of(&self, node: usize) -> DType {
+        self.nodes[self.storage(node)].dtype
     }
 
     /// The inputs and parameters in the order declared, and `out`.
@@ -69,6 +82,18 @@ impl Graph {
     /// The floating-point operations that the definition calls for.
     pub fn flops(&self) -> u64 {
         self.nodes.iter().map(|node| node.op.flops(node.elements())).sum::<f64>() as u64
+    }
+
+    /// Each parameter that is only the second operand of one product, with that product.
+    #[doc(hidden)]
+    pub fn weights(&self) -> impl Iterator<Item = (usize, MatMulDims)> {
+        let readers = self.readers();
+        self.nodes.iter().filter_map(move |node| {
+            let Op::MatMul(dims) = node.op else { return None };
+            let Op::Tensor(tensor) = self.nodes[node.operands[1]].op else { return None };
+            let is_fixed = self.tensors[tensor].role == Role::Parameter;
+            (is_fixed && readers[node.operands[1]].len() == 1).then_some((tensor, dims))
+        })
     }
 
     pub(crate) fn result(&self) -> usize {

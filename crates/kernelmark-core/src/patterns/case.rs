@@ -23,7 +23,8 @@ use crate::{DType, Error, Problem, Result, ToProblem};
 #[derive(Clone, Debug)]
 pub struct Case {
     pattern: &'static Pattern,
-    /// One for each of the pattern's keys. Sizes stay far below 2⁵³, so they are exact.
+    /// One for each of the pattern's keys. Sizes stay far below 2⁵³, so they are exact. A format
+    /// is its place in [`DType::ALL`].
     values: Vec<f64>,
     dtype: DType,
 }
@@ -79,6 +80,7 @@ impl Case {
             Kind::SameAs(other) => Some(self.value(other)),
             Kind::Flag => Some(0.0),
             Kind::Number(default) => Some(default),
+            Kind::Format => Some(place_of(self.dtype)),
         }
     }
 
@@ -99,11 +101,19 @@ impl Case {
         self.value(name) as f32
     }
 
+    pub(super) fn format(&self, name: &str) -> DType {
+        DType::ALL[self.size(name)]
+    }
+
     fn graph(&self) -> Result<Graph> {
         let mut graph = Graph::builder(self.dtype);
         let result = (self.pattern.build)(self, &mut graph)?;
         graph.finish(result)
     }
+}
+
+fn place_of(format: DType) -> f64 {
+    DType::ALL.iter().take_while(|earlier| **earlier != format).count() as f64
 }
 
 fn missing(pattern: &Pattern, name: &str) -> Error {
@@ -119,6 +129,12 @@ fn missing(pattern: &Pattern, name: &str) -> Error {
 
 fn parse_value(name: &str, kind: Kind, text: &str) -> Result<f64> {
     let (value, need) = match kind {
+        Kind::Format => {
+            let formats = || DType::ALL.iter().copied().filter(|dtype| dtype.is_for_weights());
+            let found = formats().find(|dtype| dtype.name().eq_ignore_ascii_case(text));
+            let refuse = || unknown("weight format", text, formats().map(DType::name));
+            return found.map(place_of).ok_or_else(refuse);
+        }
         Kind::Flag => {
             let spellings = [("0", 0.0), ("1", 1.0), ("false", 0.0), ("true", 1.0)];
             let found = spellings.iter().find(|spelling| text.eq_ignore_ascii_case(spelling.0));
@@ -148,8 +164,9 @@ impl fmt::Display for Case {
         let settings = self.pattern.keys.iter().zip(&self.values);
         let mut keys: Vec<String> = settings
             .filter(|(key, value)| self.default(key.1) != Some(**value))
-            .map(|(Key(name, _), &value)| {
+            .map(|(Key(name, kind), &value)| {
                 match value != 0.0 && !(1e-3..1e15).contains(&value.abs()) {
+                    _ if *kind == Kind::Format => format!("{name}={}", self.format(name)),
                     true => format!("{name}={value:e}"),
                     false => format!("{name}={value}"),
                 }
@@ -183,10 +200,10 @@ impl ToProblem for Case {
     fn to_problem(&self) -> Result<Problem> {
         let numbers =
             self.pattern.keys.iter().zip(&self.values).map(|(Key(name, kind), &value)| {
-                let value = if matches!(kind, Kind::Number(_)) {
-                    value.into()
-                } else {
-                    (value as u64).into()
+                let value = match kind {
+                    Kind::Number(_) => value.into(),
+                    Kind::Format => self.format(name).name().into(),
+                    _ => (value as u64).into(),
                 };
                 ((*name).to_owned(), value)
             });

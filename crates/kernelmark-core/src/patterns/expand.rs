@@ -9,9 +9,13 @@ use crate::{Error, Result};
 /// The most cases in one run.
 pub const MAX_CASES: usize = 100_000;
 
-/// Every built-in pattern at its usual shapes.
+/// Patterns that run only when they are named. The suite stays the same, so that records compare.
+const OUTSIDE_THE_SUITE: [&str; 1] = ["linear"];
+
+/// The built-in patterns at their usual shapes.
 pub fn default_suite() -> Vec<Case> {
-    let names: Vec<&str> = PATTERNS.iter().map(|pattern| pattern.name).collect();
+    let names = PATTERNS.iter().map(|pattern| pattern.name);
+    let names: Vec<&str> = names.filter(|name| !OUTSIDE_THE_SUITE.contains(name)).collect();
     parse_cases(&names).expect("the suite's own cases parse")
 }
 
@@ -83,7 +87,7 @@ fn parse_grids(text: &str) -> Result<Vec<Grid<'_>>> {
     let axes = parse_axes(settings)?;
     let is_shape = |axis: &Axis| {
         let kind = pattern.keys.iter().find(|key| key.0 == axis.key).map(|key| key.1);
-        axis.key != "dtype" && !matches!(kind, Some(Kind::Flag | Kind::Number(_)))
+        axis.key != "dtype" && !matches!(kind, Some(Kind::Flag | Kind::Number(_) | Kind::Format))
     };
     if axes.iter().any(is_shape) {
         return Ok(vec![Grid { pattern, axes }]);

@@ -17,6 +17,8 @@ pub enum Kind {
     /// 0 or 1, and 0 unless given.
     Flag,
     Number(f64),
+    /// A format for weights, and the case's `dtype` unless given.
+    Format,
 }
 
 #[derive(Debug)]
@@ -55,7 +57,7 @@ pub fn find(name: &str) -> Result<&'static Pattern> {
         .ok_or_else(|| unknown("pattern", name, names))
 }
 
-use Kind::{Count, Flag, Number, SameAs, Size};
+use Kind::{Count, Flag, Format, Number, SameAs, Size};
 
 const EPS: f64 = 1e-5;
 const NORM_KEYS: &[Key] = &[Key("rows", Size), Key("cols", Size), Key("eps", Number(EPS))];
@@ -162,6 +164,13 @@ pub static PATTERNS: &[Pattern] = &[
         suite: &["tokens=128,hidden=512,heads=8"],
         build: attention_block,
     },
+    Pattern {
+        name: "linear",
+        tier: Tier::L1,
+        keys: &[Key("m", Size), Key("n", Size), Key("k", Size), Key("weights", Format)],
+        suite: &["m={1,16},n=1024,k=1024"],
+        build: linear,
+    },
 ];
 
 fn batched(case: &Case, shape: &[usize]) -> Vec<usize> {
@@ -207,6 +216,21 @@ fn gemv(case: &Case, graph: &mut GraphBuilder) -> Result<Value> {
     let x = graph.input("x", [case.size("k")]);
     let b = graph.parameter("b", [case.size("k"), case.size("n")]);
     Ok(graph.matmul(x, b))
+}
+
+fn linear(case: &Case, graph: &mut GraphBuilder) -> Result<Value> {
+    let ([m, n, k], format) = (["m", "n", "k"].map(|key| case.size(key)), case.format("weights"));
+    let block = format.format().block_elements;
+    if !k.is_multiple_of(block) {
+        return Err(Error::invalid(format!("{format} stores blocks of {block}, and k is {k}"))
+            .with_help(format!("make k a multiple of {block}")));
+    }
+    let (x, w) = (graph.input("x", [m, k]), graph.parameter("w", [n, k]));
+    // At a trained layer's size, the scales of a K format are subnormal f16s, as they are in models.
+    let bound = (3.0 / k as f32).sqrt();
+    graph.range(w, -bound, bound);
+    graph.store_as(w, format);
+    Ok(graph.matmul_transposed(x, w, false, true))
 }
 
 fn softmax(case: &Case, graph: &mut GraphBuilder) -> Result<Value> {

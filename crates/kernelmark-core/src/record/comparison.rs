@@ -80,9 +80,28 @@ pub struct Finding {
     pub pairs: usize,
     /// The time spent taking them, with the checks between them.
     pub elapsed_ns: u64,
+    /// If it is inconclusive, about how long a comparison would have to take to give a verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast_ns: Option<u64>,
     /// Reasons to read the verdict with care.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+impl Finding {
+    /// What an inconclusive comparison did show, and what an answer would take.
+    #[doc(hidden)]
+    pub fn outlook(&self) -> Option<String> {
+        let (interval, forecast_ns) = self.interval.zip(self.forecast_ns)?;
+        let [low, high] = interval.map(|speedup| match speedup < 1.0 {
+            true => format!("{:.1}% slower", 100.0 * (speedup.recip() - 1.0)),
+            false => format!("{:.1}% faster", 100.0 * (speedup - 1.0)),
+        });
+        let seconds = forecast_ns.div_ceil(1_000_000_000);
+        Some(format!(
+            "B is between {low} and {high}. A verdict would take about {seconds} s: allow that with --time, or widen --margin"
+        ))
+    }
 }
 
 impl fmt::Display for Finding {

@@ -1,5 +1,6 @@
 //! Comparing saved records, whose samples were not taken in pairs.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
 use super::{BenchResult, Change, ChangeKind, Entry, Finding, Gate, Record, Verdict};
@@ -18,21 +19,28 @@ pub fn diff(old: &Record, new: &Record, options: &CompareOptions) -> Record {
     let key = |result: &BenchResult| {
         (result.case.clone(), result.kernel.clone(), result.device.clone(), result.threads)
     };
-    let mut unmatched: HashMap<_, VecDeque<usize>> = HashMap::new();
+    // A merged record has a case many times, and like must meet like where it can.
+    let likeness = |a: usize, b: &BenchResult, record_of_b: &Record| {
+        let a = &old.results[a];
+        let machines = old.machines.get(a.machine).zip(record_of_b.machines.get(b.machine));
+        let is_like = machines.is_none_or(|(of_a, of_b)| of_a.is_like(of_b));
+        [is_like, a.adapter == b.adapter, (a.cache, a.timing) == (b.cache, b.timing)]
+    };
+    // For each key, a queue for each set of alike results. No queue is empty.
+    let mut unmatched: HashMap<_, Vec<VecDeque<usize>>> = HashMap::new();
     for (index, result) in old.results.iter().enumerate() {
-        unmatched.entry(key(result)).or_default().push_back(index);
+        let queues = unmatched.entry(key(result)).or_default();
+        match queues.iter_mut().find(|queue| likeness(queue[0], result, old) == [true; 3]) {
+            Some(queue) => queue.push_back(index),
+            None => queues.push([index].into()),
+        }
     }
     for b in &new.results {
-        // A merged record has a case several times, and like must meet like where it can.
-        let likeness = |a: &BenchResult| {
-            let machines = old.machines.get(a.machine).zip(new.machines.get(b.machine));
-            let is_like = machines.is_some_and(|(of_a, of_b)| of_a.is_like(of_b));
-            (is_like, a.adapter == b.adapter, (a.cache, a.timing) == (b.cache, b.timing))
-        };
-        let Some(a) = unmatched.get_mut(&key(b)).and_then(|matches| {
-            let best =
-                (0..matches.len()).rev().max_by_key(|it| likeness(&old.results[matches[*it]]))?;
-            Some(&old.results[matches.remove(best)?])
+        let Some(a) = unmatched.get_mut(&key(b)).and_then(|queues| {
+            let merit = |queue: &&mut VecDeque<_>| (likeness(queue[0], b, new), Reverse(queue[0]));
+            let best = queues.iter_mut().max_by_key(merit)?.pop_front()?;
+            queues.retain(|queue| !queue.is_empty());
+            Some(&old.results[best])
         }) else {
             record.changes.push(Change::new(b, ChangeKind::New));
             continue;
@@ -51,9 +59,9 @@ pub fn diff(old: &Record, new: &Record, options: &CompareOptions) -> Record {
                 ..b.clone()
             },
         ];
-        record.add(Entry { results, finding: Some(unpaired(a, b, options).unwrap_or_default()) });
+        record.add(Entry::new(results, [unpaired(a, b, options).unwrap_or_default()]));
     }
-    let mut removed: Vec<usize> = unmatched.into_values().flatten().collect();
+    let mut removed: Vec<usize> = unmatched.into_values().flatten().flatten().collect();
     removed.sort_unstable();
     record.changes.extend(
         removed.into_iter().map(|index| Change::new(&old.results[index], ChangeKind::Removed)),

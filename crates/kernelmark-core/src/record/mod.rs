@@ -2,6 +2,8 @@
 
 mod comparison;
 mod diff;
+mod error_map;
+mod hazard;
 mod machine;
 mod part;
 mod probe;
@@ -11,10 +13,15 @@ mod store;
 mod trial;
 mod workload;
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use comparison::{Comparison, Finding, Gate, Verdict};
 pub use diff::{UNPAIRED_NOISE, diff};
+pub(crate) use error_map::ErrorCounts;
+pub use error_map::ErrorMap;
+pub use hazard::{Assumption, Hazard};
 pub use machine::{Conditions, Machine};
 pub use part::Part;
 pub use probe::{DriverProbe, Style};
@@ -107,12 +114,15 @@ pub struct Change {
     pub kernel: String,
     /// How the sides differ.
     pub change: ChangeKind,
+    /// What a regression gate made of it. A case that the gate lost trips it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
 }
 
 impl Change {
     #[doc(hidden)]
     pub fn new(result: &BenchResult, change: ChangeKind) -> Self {
-        Self { case: result.case.clone(), kernel: result.kernel.clone(), change }
+        Self { case: result.case.clone(), kernel: result.kernel.clone(), change, gate: None }
     }
 }
 
@@ -143,15 +153,31 @@ impl Record {
             .or_else(|| self.results.iter().find(|result| result.id == id))
     }
 
-    /// Adds one result, or two and the finding on them, and gives them their ids.
+    /// Adds the results of one case with the findings on them, and gives them their ids.
     #[doc(hidden)]
-    pub fn add(&mut self, Entry { results, finding }: Entry) {
-        for result in results {
+    pub fn add(&mut self, entry: Entry) {
+        let (findings, first) = (entry.findings().cloned().collect::<Vec<_>>(), self.results.len());
+        for result in entry.results {
             self.results.push(BenchResult { id: format!("r{}", self.results.len() + 1), ..result });
         }
-        if let (Some(finding), [.., a, b]) = (finding, &self.results[..]) {
-            self.comparisons.push(Comparison::new(a, b, finding));
+        for (finding, b) in findings.into_iter().zip(self.results.iter().skip(first + 1)) {
+            self.comparisons.push(Comparison::new(&self.results[first], b, finding));
         }
+    }
+
+    /// Removes some results with their comparisons, and numbers the rest afresh.
+    #[doc(hidden)]
+    pub fn forget(&mut self, is_unwanted: impl Fn(&BenchResult) -> bool) {
+        self.results.retain(|result| !is_unwanted(result));
+        let mut ids = HashMap::new();
+        for (index, result) in self.results.iter_mut().enumerate() {
+            let id = format!("r{}", index + 1);
+            ids.insert(std::mem::replace(&mut result.id, id.clone()), id);
+        }
+        self.comparisons.retain_mut(|comparison| {
+            let renamed = ids.get(&comparison.a).cloned().zip(ids.get(&comparison.b).cloned());
+            renamed.map(|pair| (comparison.a, comparison.b) = pair).is_some()
+        });
     }
 
     /// The geometric mean of the speed-ups, with an interval that holds if all of theirs do.

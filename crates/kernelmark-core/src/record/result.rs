@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DriverProbe, Trial};
+use super::{Assumption, DriverProbe, ErrorMap, Hazard, Trial};
 use crate::device::{Cache, Ceiling, Clock, GpuPeak, Timing};
 use crate::sampler::Outcome;
 use crate::units::rate;
@@ -33,6 +33,20 @@ word_enum! {
         Failed = "failed",
         /// Listed, and not run.
         Planned = "planned",
+    }
+}
+
+impl Status {
+    /// Whether the kernel ran, and was found wrong or suspect.
+    #[doc(hidden)]
+    pub fn is_accused(self) -> bool {
+        matches!(self, Self::Wrong | Self::Suspect)
+    }
+
+    /// Whether it crashed, hung, or could not be built.
+    #[doc(hidden)]
+    pub fn is_broken(self) -> bool {
+        matches!(self, Self::Crashed | Self::Timeout | Self::Failed)
     }
 }
 
@@ -66,16 +80,38 @@ pub struct Check {
     /// How many sets of contents were checked.
     #[serde(default)]
     pub rounds: u64,
+    /// Whether a later check compared every element, where the first was by checksum or sampled.
+    #[serde(default, rename = "completed", skip_serializing_if = "std::ops::Not::not")]
+    pub is_completed: bool,
+    /// Whether outputs that are all zeros would have passed too.
+    #[serde(default, rename = "too_weak", skip_serializing_if = "std::ops::Not::not")]
+    pub is_too_weak: bool,
+    /// The hazards found. Only a kernel that passed in a worker process is probed for them.
+    #[serde(default)]
+    pub hazards: Vec<Hazard>,
+    /// Where the wrong values lie, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_map: Option<Box<ErrorMap>>,
 }
 
 impl Check {
     #[doc(hidden)]
     pub fn new(kind: CheckKind) -> Self {
-        Self { kind, max_abs_error: 0.0, worst_over_tolerance: 0.0, rounds: 1 }
+        Self {
+            kind,
+            max_abs_error: 0.0,
+            worst_over_tolerance: 0.0,
+            rounds: 1,
+            is_completed: false,
+            is_too_weak: false,
+            hazards: Vec::new(),
+            error_map: None,
+        }
     }
 
     /// The record is strict JSON, which has no infinity; the reason tells of those.
-    pub(crate) fn note(&mut self, error: f64, over_tolerance: f64) {
+    #[doc(hidden)]
+    pub fn note(&mut self, error: f64, over_tolerance: f64) {
         for (largest, value) in
             [(&mut self.max_abs_error, error), (&mut self.worst_over_tolerance, over_tolerance)]
         {
@@ -87,6 +123,10 @@ impl Check {
     pub(crate) fn merge(&mut self, later: &Self, is_harsh: bool) {
         self.note(if is_harsh { 0.0 } else { later.max_abs_error }, later.worst_over_tolerance);
         self.rounds += later.rounds;
+        self.error_map.clone_from(&later.error_map);
+        let is_partial = matches!(self.kind, CheckKind::Checksum | CheckKind::Sampled);
+        self.is_completed |= is_partial && later.kind == CheckKind::Full;
+        self.is_too_weak &= later.is_too_weak;
     }
 }
 
@@ -126,6 +166,12 @@ pub struct BenchResult {
     pub build: Option<String>,
     /// The reduced precision that the kernel declared.
     pub precision: Option<String>,
+    /// The largest magnitude of input that the kernel declared itself meant for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_limit: Option<f32>,
+    /// What the kernel declared that it relies on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assumes: Vec<Assumption>,
     /// CPU threads.
     pub threads: usize,
     /// The cache state.
@@ -174,6 +220,20 @@ pub struct BenchResult {
     /// A GPU's most extreme readings while the samples were taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_peak: Option<GpuPeak>,
+    /// Its place, from 1, among three or more kernels that were compared together. Kernels that were
+    /// not shown to differ share a place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
+    /// For a Python kernel, what the interpreter takes to call an empty function with the same
+    /// arguments. It is part of each time that the host's clock took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interpreter_ns: Option<f64>,
+    /// For a Python kernel, the PyTorch operations that it called, such as `aten.mm`. Views are left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operations: Option<Vec<String>>,
+    /// The folder of problems, if it is a candidate in a `suite`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
     /// Its place in a search, if `tune` measured it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
@@ -204,6 +264,8 @@ impl BenchResult {
             detail: None,
             build: None,
             precision: None,
+            input_limit: None,
+            assumes: Vec::new(),
             threads: options.threads,
             cache: options.cache.unwrap_or(Cache::Warm),
             timing: options.timing.unwrap_or(Timing::Kernel),
@@ -225,6 +287,10 @@ impl BenchResult {
             bound: None,
             ceiling: None,
             gpu_peak: None,
+            rank: None,
+            interpreter_ns: None,
+            operations: None,
+            suite: None,
             trial: None,
             probe: None,
             warnings: Vec::new(),
@@ -243,6 +309,9 @@ impl BenchResult {
         if let Some(error) = outcome.error {
             return self.fail(&error);
         }
+        if self.check.as_ref().is_some_and(|check| check.is_too_weak) {
+            self.warnings.push("the check is too weak here: outputs that are all zeros would pass too; use sizes, ranges or tensors that give larger outputs, or a finer precision".to_owned());
+        }
         // Digits past a picosecond would only make the record longer.
         self.samples_ns = outcome.samples_ns.iter().map(|ns| (ns * 1e3).round() / 1e3).collect();
         self.median_ns = self.measurement().map(|measurement| measurement.median_ns());
@@ -255,7 +324,7 @@ impl BenchResult {
             let fraction = arithmetic.max(traffic) / median_ns;
             self.peak_fraction = Some(fraction);
             if fraction > 1.25 {
-                self.warnings.push("this is past the measured ceiling: something slowed the probe, or the threads or cost are declared wrongly".to_owned());
+                self.warnings.push("it ran over 25% faster than the measured limit of the hardware, so its share of that limit is too high; run again on a quiet machine, and check `--threads` and any `flops` or `bytes` that you declared".to_owned());
             }
             self.bound = Some(if arithmetic >= traffic {
                 "compute".to_owned()
@@ -263,6 +332,19 @@ impl BenchResult {
                 ceiling.level.clone()
             });
         }
+    }
+
+    /// Drops the ceiling, for a result whose cost says nothing of its time.
+    #[doc(hidden)]
+    pub fn forget_ceiling(&mut self) {
+        (self.ceiling, self.peak_fraction, self.bound) = (None, None, None);
+    }
+
+    /// Drops the times, which must not be shown.
+    #[doc(hidden)]
+    pub fn forget_times(&mut self) {
+        (self.samples_ns, self.median_ns, self.calls_per_sample) = (Vec::new(), None, None);
+        self.forget_ceiling();
     }
 
     /// Ends the result, which has no samples, with this error.
@@ -278,6 +360,15 @@ impl BenchResult {
         };
         (self.reason, self.help) =
             (Some(error.message().to_owned()), error.help().map(str::to_owned));
+    }
+
+    /// Whether its process was ended by a signal that comes from outside, such as a scheduler's or
+    /// that of a system that is short of memory. That says nothing of the kernel.
+    #[doc(hidden)]
+    pub fn was_killed(&self) -> bool {
+        let outside = ["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"];
+        self.status == Status::Crashed
+            && self.signal.as_deref().is_some_and(|signal| outside.contains(&signal))
     }
 
     /// The value of a numeric key of the case, such as `m` or `eps`.

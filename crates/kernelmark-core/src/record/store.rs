@@ -10,16 +10,37 @@ use serde::{Deserialize, Serialize};
 
 use super::{BenchResult, FORMAT, Finding, Record};
 use crate::text::{is_cut_short, to_utf8};
-use crate::{Error, Result};
+use crate::{Error, Result, input};
 
 /// What one finished case adds to a record. It is one line of the journal, so that a comparison is
 /// saved whole or not at all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// One, or A's and B's.
+    /// One, or those of a comparison with A's first.
     pub results: Vec<BenchResult>,
-    /// Of a comparison.
+    /// On B, in a comparison.
     pub finding: Option<Finding>,
+    /// On each kernel after B, against A.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    further: Vec<Finding>,
+}
+
+impl Entry {
+    /// `findings` are on each result after the first.
+    pub fn new(results: Vec<BenchResult>, findings: impl IntoIterator<Item = Finding>) -> Self {
+        let mut findings = findings.into_iter();
+        Self { results, finding: findings.next(), further: findings.collect() }
+    }
+
+    /// The finding on each result after the first.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.finding.iter().chain(&self.further)
+    }
+
+    /// As [`findings`](Self::findings), to change them.
+    pub fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.finding.iter_mut().chain(&mut self.further)
+    }
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -28,8 +49,8 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-fn cannot(action: &str, path: &Path, error: &io::Error) -> Error {
-    Error::invalid(format!("cannot {action} {}: {error}", path.display()))
+fn cannot(action: &str, path: &Path, error: io::Error) -> Error {
+    Error::invalid(format!("cannot {action} {}", path.display())).because(error)
 }
 
 impl Record {
@@ -38,7 +59,7 @@ impl Record {
         let journal = with_suffix(path.as_ref(), ".journal");
         let path =
             if !path.as_ref().exists() && journal.exists() { &journal } else { path.as_ref() };
-        let bytes = fs::read(path).map_err(|error| cannot("read", path, &error))?;
+        let bytes = input::RECORD.read(path)?;
         Self::parse(&bytes).map_err(|error| error.at(path.display()))
     }
 
@@ -127,14 +148,15 @@ fn malformed(json: &[u8], error: serde_json::Error) -> Error {
             error.column()
         ))
         .with_help("copy it again from where it was written"),
-        false => not_a_record(error),
+        false => not_a_record(&error),
     }
+    .with_source(error)
 }
 
 /// Leaves `path` with either its old contents or all of the new. It makes the folder.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder).map_err(|error| cannot("create", folder, &error))?;
+        fs::create_dir_all(folder).map_err(|error| cannot("create", folder, error))?;
     }
     // Renaming over a link would replace the link, and not the file that it points to.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
@@ -144,7 +166,7 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
         .and_then(|()| fs::rename(&temporary, &target));
     written.map_err(|error| {
         _ = fs::remove_file(&temporary);
-        cannot("write", path, &error)
+        cannot("write", path, error)
     })
 }
 
@@ -192,7 +214,7 @@ impl Journal {
                 set_aside
                     .iter()
                     .try_for_each(|free| fs::rename(&path, free))
-                    .map_err(|error| cannot("move", &path, &error))?;
+                    .map_err(|error| cannot("move", &path, error))?;
             }
         }
         write_atomically(&path, record.to_json().as_bytes())?;
@@ -200,7 +222,7 @@ impl Journal {
             .read(true)
             .append(true)
             .open(&path)
-            .map_err(|error| cannot("write", &path, &error))?;
+            .map_err(|error| cannot("write", &path, error))?;
         // Some file systems have no locks, and the run is no worse for that.
         _ = file.try_lock();
         Ok(Self { record_path: record_path.to_owned(), path, file, set_aside })
@@ -210,7 +232,7 @@ impl Journal {
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
         self.file
             .write_all(json_line(entry).as_bytes())
-            .map_err(|error| cannot("write", &self.path, &error))
+            .map_err(|error| cannot("write", &self.path, error))
     }
 
     /// Replaces the journal with the record.
@@ -218,7 +240,7 @@ impl Journal {
         let in_journal = format!("the results are safe in {}", self.path.display());
         record.save(&self.record_path).map_err(|error| error.with_help(in_journal))?;
         drop(self.file);
-        fs::remove_file(&self.path).map_err(|error| cannot("remove", &self.path, &error))
+        fs::remove_file(&self.path).map_err(|error| cannot("remove", &self.path, error))
     }
 }
 

@@ -17,6 +17,9 @@ pub struct ModelWorkload {
     pub kernels: Vec<Usage>,
     /// What the pass does beyond these cases, or otherwise than they do.
     pub notes: Vec<String>,
+    /// The tokens that it computes, over all its sequences.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
 }
 
 /// What a pass uses one case for.

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Estimate, Estimates, Expected, ONE_ROUNDING, TOLERANCE, U, function};
+use super::{Answer, Estimate, Estimates, Expected, ONE_ROUNDING, TOLERANCE, U, black_box};
 use crate::problem::Definition;
 use crate::random::Random;
 use crate::{DType, Precision, Problem, Result, Role, Tensor, TensorSpec};
@@ -41,7 +41,7 @@ pub(crate) fn applies_to(problem: &Problem) -> bool {
     };
     let is_long = |index: usize| {
         let spec = &problem.tensors[index];
-        spec.dtype == DType::F32 && function::terms(problem, spec.elements()) >= LEAST_TERMS
+        spec.dtype == DType::F32 && black_box::terms(problem, spec.elements()) >= LEAST_TERMS
     };
     matches!(problem.definition, Definition::Function(_) | Definition::Kernel { .. })
         && largest(problem).is_some()
@@ -54,7 +54,7 @@ pub(crate) fn contents(problem: &Problem, index: usize, mut random: Random) -> R
     let spec = &problem.tensors[index];
     let (len, step, is_largest) = (spec.elements(), step(spec), largest(problem) == Some(index));
     let fewest = problem.outputs().map(|output| problem.tensors[output].elements()).min();
-    let odds = (function::terms(problem, fewest.unwrap_or(1)) / MOST_COUNTED).ceil().max(2.0);
+    let odds = (black_box::terms(problem, fewest.unwrap_or(1)) / MOST_COUNTED).ceil().max(2.0);
     let value = |at: usize| match is_largest {
         true if at < ENDS || len - at <= ENDS || random.below(odds as usize) == 0 => step,
         true => 0.0,
@@ -81,7 +81,7 @@ pub(crate) fn answers(
         values[kept.clone()].copy_from_slice(&all.values()[kept]);
         let mut contents = contents.to_vec();
         contents[index] = Some(Arc::new(Tensor::new(all.shape(), values)?.into_dtype(all.dtype())));
-        outputs(problem, &contents)
+        Ok(black_box::call(problem, &contents)?.into_iter().map(|output| output.values).collect())
     };
     let last = all.values().len() - 1;
     let [totals, rests, terms] = [0..last + 1, 0..last, last..last + 1].map(outputs_with);
@@ -100,17 +100,6 @@ pub(crate) fn answers(
         Answer::Near(Expected::of_all(estimates))
     });
     Ok(answers.collect())
-}
-
-fn outputs(problem: &Problem, contents: &[Option<Arc<Tensor>>]) -> Result<Vec<Vec<f64>>> {
-    let widen = |output: &Tensor| output.values().iter().copied().map(f64::from).collect();
-    Ok(match &problem.definition {
-        Definition::Function(reference) => {
-            vec![function::call(problem, reference.as_ref(), contents, f64::from)]
-        }
-        Definition::Kernel { run, .. } => run(contents)?.iter().map(widen).collect(),
-        Definition::Graph(_) | Definition::Unknown => Vec::new(),
-    })
 }
 
 /// The number that all the terms are multiples of, if `totals` are exact sums: the `terms` of one

@@ -4,24 +4,28 @@
 //! makes in reaching it. Each operation adds its own and passes on its operands'.
 
 mod attention;
+pub(crate) mod black_box;
 mod elementwise;
 mod erf;
-mod function;
-mod kernel;
+mod evaluator;
+mod int8;
 pub(crate) mod long_sums;
 mod matmul;
 mod partial;
+mod rounding;
 mod rows;
 
 use std::sync::Arc;
 
-use crate::graph::{Graph, Op};
+use crate::graph::Op;
 use crate::problem::Definition;
-use crate::random::Random;
 use crate::record::CheckKind;
-use crate::{DType, Error, Precision, Problem, Result, Role, Tensor};
+use crate::{Error, Problem, Result, Role, Tensor, parallel};
 
-pub(crate) use partial::Checksum;
+pub(crate) use evaluator::Evaluator;
+pub(crate) use partial::{Checksum, Coverage};
+use rounding::Rounding;
+pub(crate) use rounding::largest_value;
 
 /// The roundoff of the f32 accumulator.
 const U: f64 = 1.0 / (1 << 24) as f64;
@@ -33,6 +37,9 @@ pub(crate) const TOLERANCE: f64 = 24.0;
 /// One rounding has a hard bound, so it needs none of the slack that a sum of many does: it is
 /// allowed three times over, not [`TOLERANCE`] times.
 const ONE_ROUNDING: f64 = 3.0 / TOLERANCE;
+
+/// What each of a problem's tensors holds before a call. A tensor that is only written has nothing.
+pub(crate) type Contents = [Option<Arc<Tensor>>];
 
 /// A right value and its unit of error.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,6 +56,8 @@ struct Estimates {
 }
 
 impl Estimates {
+    const BYTES_EACH: usize = 12;
+
     fn new(len: usize) -> Self {
         Self { values: vec![0.0; len], units: vec![0.0; len] }
     }
@@ -64,43 +73,38 @@ impl Estimates {
 
 #[derive(Clone, Copy)]
 enum Operand<'a> {
-    /// A tensor's contents, with the relative unit of reading them at reduced precision.
-    Given(&'a [f32], f64),
+    /// A tensor's contents, which a kernel may read at reduced precision.
+    Given(&'a [f32], &'a Rounding),
     Computed(&'a Estimates),
 }
 
 impl Operand<'_> {
     fn get(self, index: usize) -> Estimate {
         match self {
-            Self::Given(values, relative) => {
-                let value = f64::from(values[index]);
-                Estimate { value, unit: if relative == 0.0 { 0.0 } else { relative * value.abs() } }
-            }
+            Self::Given(values, rounding) => rounding.read(values[index].into()),
             Self::Computed(estimates) => estimates.get(index),
         }
     }
-}
 
-/// What narrow storage and a declared precision add to the units.
-#[derive(Clone, Copy)]
-struct Rounding {
-    read: f64,
-    stored: f64,
-    floor: f64,
-}
-
-impl Rounding {
-    fn new(dtype: DType, precision: Option<Precision>) -> Self {
-        let read = precision.map_or(0.0, Precision::roundoff) * ONE_ROUNDING;
-        let stored = if dtype == DType::F32 { 0.0 } else { dtype.roundoff() * ONE_ROUNDING };
-        // Devices flush f32 subnormals to zero. Those of f16 are common, and spaced 2⁻²⁴ apart.
-        let has_half = dtype == DType::F16 || precision == Some(Precision::F16);
-        let floor = if has_half { U * ONE_ROUNDING } else { f32::MIN_POSITIVE.into() };
-        Self { read, stored: stored.max(read), floor }
+    /// Whether every unit is zero.
+    fn is_exact(self) -> bool {
+        matches!(self, Self::Given(_, rounding) if rounding.read == 0.0)
     }
 
-    fn store(self, Estimate { value, unit }: Estimate) -> Estimate {
-        Estimate { value, unit: unit + self.stored * value.abs() + self.floor }
+    /// Copies out the elements from `start` on, `step` apart. An [exact](Self::is_exact) operand
+    /// leaves `units` as they are.
+    fn gather(self, start: usize, step: usize, values: &mut [f64], units: &mut [f64]) {
+        match self {
+            // This loop is the cost of a product with one row, so it must vectorise.
+            Self::Given(given, _) if step == 1 && self.is_exact() => {
+                values.iter_mut().zip(&given[start..]).for_each(|(to, from)| *to = (*from).into());
+            }
+            _ => {
+                for (place, (value, unit)) in values.iter_mut().zip(units).enumerate() {
+                    Estimate { value: *value, unit: *unit } = self.get(start + place * step);
+                }
+            }
+        }
     }
 }
 
@@ -114,6 +118,8 @@ pub(crate) struct Expected {
     /// Single elements outside those rows.
     scattered: Vec<(usize, Estimate)>,
     pub checksums: Vec<Checksum>,
+    /// Whether an honest kernel may overflow in an element that is not known.
+    pub may_overflow: bool,
 }
 
 /// What one output should be.
@@ -125,6 +131,9 @@ pub(crate) enum Answer {
 }
 
 impl Answer {
+    /// The span of an integer about which the inputs prove nothing.
+    pub const ANY_INTEGER: [i64; 2] = [i64::MIN, i64::MAX];
+
     /// Refuses a reference that is undefined so often that it would pass anything.
     pub fn ensure_defined(&self, name: &str) -> Result<()> {
         let Self::Near(Expected { estimates: Estimates { values, .. }, .. }) = self else {
@@ -144,44 +153,14 @@ impl Answer {
             Self::Whole(_) => CheckKind::Full,
         }
     }
-}
 
-#[derive(Clone, Copy)]
-pub(crate) struct Effort {
-    /// For a graph, which is otherwise evaluated in part.
-    pub budget_ns: f64,
-    /// For a reference kernel: whether to run it again on nudged inputs, which can only widen the
-    /// tolerance.
-    pub measures_sensitivity: bool,
-}
-
-/// The answer for each output on these `contents`, or none if the problem has no reference.
-pub(crate) fn answers(
-    problem: &Problem,
-    contents: &[Option<Arc<Tensor>>],
-    precision: Option<Precision>,
-    effort: Effort,
-    random: &mut Random,
-) -> Result<Vec<Answer>> {
-    let rounding = Rounding::new(problem.dtype(), precision);
-    let expected = match &problem.definition {
-        Definition::Graph(graph) => {
-            Evaluator { graph, contents, rounding }.expected(effort.budget_ns, random)
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Near(expected) => Estimates::BYTES_EACH * expected.rows.len() * expected.cols,
+            Self::Whole(spans) => size_of_val(&spans[..]),
         }
-        Definition::Function(reference) => Expected::of_all(function::evaluate(
-            problem,
-            reference.as_ref(),
-            contents,
-            rounding,
-            random,
-        )),
-        Definition::Kernel { run, .. } => {
-            let nudges = effort.measures_sensitivity.then_some(random);
-            return kernel::of_kernel(problem, run.as_ref(), contents, precision, nudges);
-        }
-        Definition::Unknown => return Ok(kernel::of_file(problem, precision)),
-    };
-    Ok(vec![Answer::Near(expected)])
+    }
 }
 
 impl Expected {
@@ -190,11 +169,12 @@ impl Expected {
     }
 
     fn of_rows(kind: CheckKind, cols: usize, rows: Vec<usize>, estimates: Estimates) -> Self {
-        Self { kind, cols, rows, estimates, scattered: Vec::new(), checksums: Vec::new() }
+        let (scattered, checksums) = (Vec::new(), Vec::new());
+        Self { kind, cols, rows, estimates, scattered, checksums, may_overflow: false }
     }
 
     /// Every element whose value is known, once, with its index.
-    pub fn elements(&self) -> impl Iterator<Item = (usize, Estimate)> {
+    pub fn elements(&self) -> impl Iterator<Item = (usize, Estimate)> + Clone {
         let indices = self.rows.iter().flat_map(|row| row * self.cols..(row + 1) * self.cols);
         indices
             .map(|index| (index, self.estimates.get(index)))
@@ -202,16 +182,16 @@ impl Expected {
     }
 }
 
-/// The most host memory that computing the answer takes.
+/// The most host memory that computing an answer takes, while the first one is kept.
 pub(crate) fn memory_needed(problem: &Problem) -> f64 {
-    const PER_ESTIMATE: f64 = 12.0;
+    const PER_ESTIMATE: f64 = Estimates::BYTES_EACH as f64;
     match &problem.definition {
         Definition::Graph(graph) => {
             let computed = graph.nodes.iter().filter(|node| !matches!(node.op, Op::Tensor(_)));
             computed.map(|node| PER_ESTIMATE * node.elements() as f64).sum()
         }
         Definition::Function(_) | Definition::Kernel { .. } => {
-            let per_element = |role: Role| if role.is_written() { 3.0 * PER_ESTIMATE } else { 8.0 };
+            let per_element = |role: Role| if role.is_written() { 6.0 * PER_ESTIMATE } else { 8.0 };
             problem
                 .tensors
                 .iter()
@@ -219,61 +199,5 @@ pub(crate) fn memory_needed(problem: &Problem) -> f64 {
                 .sum()
         }
         Definition::Unknown => 0.0,
-    }
-}
-
-/// The unfused graph, on one set of contents.
-struct Evaluator<'a> {
-    graph: &'a Graph,
-    contents: &'a [Option<Arc<Tensor>>],
-    rounding: Rounding,
-}
-
-impl Evaluator<'_> {
-    fn given(&self, node: usize) -> Option<Operand<'_>> {
-        let contents = self.contents[self.graph.tensor_of(node)?].as_ref()?;
-        Some(Operand::Given(contents.values(), self.rounding.read))
-    }
-
-    /// The result, in the rows that `demand` lists for each node.
-    fn evaluate(&self, demand: &[Vec<usize>]) -> Estimates {
-        let mut results: Vec<Estimates> = Vec::new();
-        for (index, (node, rows)) in self.graph.nodes.iter().zip(demand).enumerate() {
-            let mut out = Estimates::default();
-            if self.given(index).is_none() || index == self.graph.result() {
-                out = Estimates::new(node.elements());
-                let operand =
-                    |node: &usize| self.given(*node).unwrap_or(Operand::Computed(&results[*node]));
-                let operands: Vec<Operand> =
-                    node.operands.iter().map(operand).chain(self.given(index)).collect();
-                self.apply(index, &operands, rows, &mut out);
-            }
-            results.push(out);
-        }
-        results.pop().unwrap_or_default()
-    }
-
-    fn apply(&self, index: usize, operands: &[Operand], rows: &[usize], out: &mut Estimates) {
-        let node = &self.graph.nodes[index];
-        let (x, cols, rounding) = (operands[0], node.cols(), self.rounding);
-        let indices = rows.iter().flat_map(|row| row * cols..(row + 1) * cols);
-        let mut store = |index, estimate| out.set(index, rounding.store(estimate));
-        match node.op {
-            Op::Tensor(_) | Op::Reshape => indices.for_each(|i| out.set(i, x.get(i))),
-            Op::Transpose(dims) => indices.for_each(|i| out.set(i, x.get(dims.source(i)))),
-            Op::Scale(_) | Op::Activation(_) | Op::Arithmetic(..) => {
-                indices.for_each(|i| {
-                    store(i, elementwise::apply(node.op, i, |operand, i| operands[operand].get(i)))
-                });
-            }
-            Op::MatMul(dims) => matmul::rows(dims, x, operands[1], rows, store),
-            Op::Attention(dims) => attention::rows(dims, operands, rounding, rows, store),
-            Op::Softmax => rows::each(x, cols, rows, store, rows::softmax),
-            Op::LayerNorm { eps } | Op::RmsNorm { eps } => {
-                rows::each(x, cols, rows, store, |row| {
-                    rows::norm(row, operands[1], operands.get(2).copied(), eps)
-                });
-            }
-        }
     }
 }

@@ -1,8 +1,11 @@
 //! As much of a large answer as a time budget allows: some whole rows, an element of every row
 //! and column, and for a plain product the sum of every row and column.
 
-use super::{Estimate, Evaluator, Expected, Operand, U, elementwise, matmul};
-use crate::graph::{MatMulDims, Op};
+use std::cell::RefCell;
+
+use super::matmul::Columns;
+use super::{Estimate, Evaluator, Expected, Operand, elementwise, matmul, parallel};
+use crate::graph::{Graph, MatMulDims, Op};
 use crate::random::Random;
 use crate::record::CheckKind;
 
@@ -14,11 +17,24 @@ pub(crate) struct Checksum {
     pub sum: Estimate,
 }
 
+/// How much of a graph's result is wanted.
+#[derive(Clone, Copy)]
+pub(crate) enum Coverage {
+    /// As much as this many nanoseconds allow, with the single elements and the checksums.
+    Within(f64),
+    /// Rows alone, among them a run of this many neighbours.
+    Rows { budget_ns: f64, run: usize },
+    /// All of it, on inputs whose rows repeat. Only a graph that gains little from that falls short.
+    Whole,
+}
+
 /// The first two rows, the last two and some between are checked whatever the budget.
 const FEWEST_ROWS: usize = 8;
+/// What [`Coverage::Whole`] may spend. It is about 20 s of one core, well inside the usual timeout.
+const MOST_FOR_WHOLE_NS: f64 = 5e10;
 
 /// A rough time for one element. It is a constant so that the same check runs on every machine.
-fn cost_ns(op: Op) -> f64 {
+pub(super) fn cost_ns(op: Op) -> f64 {
     match op {
         Op::Tensor(_) | Op::Reshape => 0.0,
         Op::MatMul(dims) => 0.6 * dims.k as f64,
@@ -27,30 +43,47 @@ fn cost_ns(op: Op) -> f64 {
     }
 }
 
+impl Coverage {
+    /// The first check is the thorough one.
+    pub const FIRST_NS: f64 = 1e9;
+
+    /// A rough time for all of a graph's result.
+    pub fn cost_of_all_ns(graph: &Graph) -> f64 {
+        graph.nodes.iter().map(|node| cost_ns(node.op) * node.elements() as f64).sum()
+    }
+}
+
 impl Evaluator<'_> {
-    pub(super) fn expected(&self, budget_ns: f64, random: &mut Random) -> Expected {
+    pub fn expected(&self, coverage: Coverage, random: &mut Random) -> Expected {
         let result = &self.graph.nodes[self.graph.result()];
         let (row_count, cols) = (result.rows(), result.cols());
-        let cost: f64 =
-            self.graph.nodes.iter().map(|node| cost_ns(node.op) * node.elements() as f64).sum();
-        let affordable = ((budget_ns / cost * row_count as f64) as usize).max(FEWEST_ROWS);
-        let is_full = affordable >= row_count;
+        let (budget_ns, run, allowance_ns) = match coverage {
+            Coverage::Within(budget_ns) => (budget_ns, 0, f64::INFINITY),
+            Coverage::Rows { budget_ns, run } => (budget_ns, run, f64::INFINITY),
+            Coverage::Whole => (f64::INFINITY, 0, MOST_FOR_WHOLE_NS),
+        };
+        let share = budget_ns / Coverage::cost_of_all_ns(self.graph);
+        let affordable = ((share * row_count as f64) as usize).max(FEWEST_ROWS);
+        let is_full = affordable.max(run) >= row_count;
         let rows = if is_full {
             (0..row_count).collect()
         } else {
-            choose_rows(row_count, affordable.min(256), random)
+            choose_rows(row_count, affordable.min(256), run, random)
         };
-        let estimates = self.evaluate(&self.demand(&rows));
+        let Some(estimates) = self.evaluate(&self.demand(&rows), allowance_ns) else {
+            return self.expected(Coverage::Within(Coverage::FIRST_NS), random);
+        };
         let mut expected = Expected::of_rows(CheckKind::Full, cols, rows, estimates);
-        if !is_full {
+        expected.may_overflow = self.roundings.iter().any(|rounding| rounding.largest < 1e30);
+        if !is_full && matches!(coverage, Coverage::Within(_)) {
             expected.scattered = self.scattered(&expected.rows, random).unwrap_or_default();
             expected.checksums = self.checksums().unwrap_or_default();
-            expected.kind = if expected.checksums.is_empty() {
-                CheckKind::Sampled
-            } else {
-                CheckKind::Checksum
-            };
         }
+        expected.kind = match (is_full, expected.checksums.is_empty()) {
+            (true, _) => CheckKind::Full,
+            (false, true) => CheckKind::Sampled,
+            (false, false) => CheckKind::Checksum,
+        };
         expected
     }
 
@@ -104,7 +137,13 @@ impl Evaluator<'_> {
         // By column, because the second operand's columns are the slow thing to read.
         indices.sort_unstable_by_key(|index| (index % cols, *index));
         indices.dedup();
-        Some(indices.into_iter().map(|index| (index, self.element(result, index))).collect())
+        let of_some = |indices: &&[usize]| -> Vec<_> {
+            let columns: Vec<_> = self.graph.nodes.iter().map(|_| RefCell::default()).collect();
+            indices.iter().map(|index| (*index, self.element(result, *index, &columns))).collect()
+        };
+        let share = indices.len() as f64 / (row_count * cols) as f64;
+        let tasks: Vec<_> = indices.chunks(512).collect();
+        Some(parallel::map(&tasks, share * Coverage::cost_of_all_ns(self.graph), of_some).concat())
     }
 
     fn is_pointwise(&self, node: usize) -> bool {
@@ -122,13 +161,18 @@ impl Evaluator<'_> {
         }
     }
 
-    fn element(&self, node: usize, index: usize) -> Estimate {
+    /// `columns` are by node.
+    fn element(&self, node: usize, index: usize, columns: &[RefCell<Columns>]) -> Estimate {
         let (op, operands) = (self.graph.nodes[node].op, &self.graph.nodes[node].operands);
+        let rounding = &self.roundings[node];
         match (self.given(node), self.plain_product(node)) {
             (Some(given), _) => given.get(index),
-            (_, Some((dims, a, b))) => self.rounding.store(matmul::element(dims, a, b, index)),
-            _ => self.rounding.store(elementwise::apply(op, index, |operand, i| {
-                self.element(operands[operand], i)
+            (_, Some((dims, a, b))) => {
+                let columns = &mut columns[node].borrow_mut();
+                rounding.store(matmul::element(dims, [a, b], rounding, index, columns))
+            }
+            _ => rounding.store(elementwise::apply(op, index, |operand, i| {
+                self.element(operands[operand], i, columns)
             })),
         }
     }
@@ -143,10 +187,13 @@ impl Evaluator<'_> {
     fn checksums(&self) -> Option<Vec<Checksum>> {
         let (dims, a, b) = self.plain_product(self.graph.result())?;
         let MatMulDims { m, n, k, .. } = dims;
-        let relative = U * (k as f64).sqrt() + self.rounding.stored + self.rounding.read;
+        let rounding = &self.roundings[self.graph.result()];
+        // A rounded activation errs alike in a whole row of outputs, which the rule below leaves out.
+        (!rounding.has_int8_blocks).then_some(())?;
+        let relative = rounding.of_random_sum(k) + rounding.stored + rounding.read;
         let estimate = |(sum, squares): (f64, f64), len: usize| Estimate {
             value: sum,
-            unit: relative * (2.0 * squares.sqrt() + sum.abs()) + self.rounding.floor * len as f64,
+            unit: relative * (2.0 * squares.sqrt() + sum.abs()) + rounding.floor * len as f64,
         };
         let mut checksums = Vec::new();
         for batch in 0..dims.batch {
@@ -164,8 +211,11 @@ impl Evaluator<'_> {
                 k,
                 is_by_term: !dims.transpose_b,
             };
-            let start = batch * m * n;
-            for (row, sums) in a.dot_each(&b.total()).into_iter().enumerate() {
+            let (start, cost_ns) = (batch * m * n, 2.0 * ((m + n) * k) as f64);
+            let totals = parallel::map(&[&a, &b], cost_ns, |lines| lines.total());
+            let pairs = [(&a, &totals[1]), (&b, &totals[0])];
+            let dots = parallel::map(&pairs, cost_ns, |(lines, totals)| lines.dot_each(totals));
+            for (row, sums) in dots[0].iter().copied().enumerate() {
                 checksums.push(Checksum {
                     start: start + row * n,
                     step: 1,
@@ -173,7 +223,7 @@ impl Evaluator<'_> {
                     sum: estimate(sums, n),
                 });
             }
-            for (col, sums) in b.dot_each(&a.total()).into_iter().enumerate() {
+            for (col, sums) in dots[1].iter().copied().enumerate() {
                 checksums.push(Checksum {
                     start: start + col,
                     step: n,
@@ -191,10 +241,12 @@ fn is_aligned(op: Op, same_shape: bool) -> bool {
     matches!(op, Op::Arithmetic(..)) && same_shape
 }
 
-fn choose_rows(row_count: usize, wanted: usize, random: &mut Random) -> Vec<usize> {
+fn choose_rows(row_count: usize, wanted: usize, run: usize, random: &mut Random) -> Vec<usize> {
     let edges = [0, 1, row_count - 2, row_count - 1];
     let mut rows: Vec<usize> =
-        (edges.len()..wanted).map(|_| random.below(row_count)).chain(edges).collect();
+        (edges.len() + run..wanted).map(|_| random.below(row_count)).chain(edges).collect();
+    let start = random.below(row_count - run);
+    rows.extend(start..start + run);
     rows.sort_unstable();
     rows.dedup();
     rows
@@ -211,35 +263,44 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// Visits `(line, term, value)` in the order of memory.
-    fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
+    /// Visits each stored row with its number: a term's values, or else a line's.
+    fn for_each_row(&self, mut visit: impl FnMut(usize, &[f64])) {
         let (rows, cols) =
             if self.is_by_term { (self.k, self.count) } else { (self.count, self.k) };
+        let (mut values, mut units) = (vec![0.0; cols], vec![0.0; cols]);
         for row in 0..rows {
-            for col in 0..cols {
-                let value = self.values.get(self.start + row * cols + col).value;
-                if self.is_by_term { visit(col, row, value) } else { visit(row, col, value) }
-            }
+            self.values.gather(self.start + row * cols, 1, &mut values, &mut units);
+            visit(row, &values);
         }
     }
 
     /// For each term, the sum over the lines and the sum of squares.
     fn total(&self) -> Vec<(f64, f64)> {
-        let mut totals = vec![(0.0, 0.0); self.k];
-        self.for_each(|_, term, value| {
-            totals[term].0 += value;
-            totals[term].1 += value * value;
-        });
-        totals
+        self.weigh(&vec![(1.0, 1.0); self.count], self.is_by_term, self.k)
     }
 
     /// Each line's dot product with `totals`, and that of their squares.
     fn dot_each(&self, totals: &[(f64, f64)]) -> Vec<(f64, f64)> {
-        let mut dots = vec![(0.0, 0.0); self.count];
-        self.for_each(|line, term, value| {
-            dots[line].0 += value * totals[term].0;
-            dots[line].1 += value * value * totals[term].1;
+        self.weigh(totals, !self.is_by_term, self.count)
+    }
+
+    /// `count` weighted sums of the values and of their squares, along the stored rows or down them.
+    fn weigh(&self, weights: &[(f64, f64)], is_along_rows: bool, count: usize) -> Vec<(f64, f64)> {
+        let add = |sum: (f64, f64), value: f64, weight: (f64, f64)| {
+            (sum.0 + value * weight.0, sum.1 + value * value * weight.1)
+        };
+        let mut sums = vec![(0.0, 0.0); count];
+        self.for_each_row(|row, values| {
+            if is_along_rows {
+                let terms = values.iter().zip(weights);
+                sums[row] =
+                    terms.fold((0.0, 0.0), |sum, (value, weight)| add(sum, *value, *weight));
+            } else {
+                for (sum, value) in sums.iter_mut().zip(values) {
+                    *sum = add(*sum, *value, weights[row]);
+                }
+            }
         });
-        dots
+        sums
     }
 }

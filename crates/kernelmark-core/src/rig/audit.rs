@@ -5,7 +5,7 @@ use crate::arm::Arm;
 use crate::device::{Binding, Cache, Ceiling, OutInit, Workload};
 use crate::measurement::median;
 use crate::units::time;
-use crate::{Error, ErrorKind, Result, Role, Tensor};
+use crate::{DType, Error, ErrorKind, Precision, Result, Role, Tensor};
 
 /// A noisy neighbour can halve a measured ceiling, so only a wider margin accuses.
 const PAST_THE_CEILING: f64 = 3.0;
@@ -29,7 +29,12 @@ impl KernelArm<'_> {
             written: problem.outputs().map(|out| problem.tensors[out].bytes() as u64).sum(),
             is_in_place: problem.is_in_place(),
             cache: self.cache,
-            dtype: problem.dtype(),
+            precision: self.standard.precision,
+            dtype: match self.standard.precision {
+                Some(Precision::Int8) => DType::I8,
+                Some(Precision::Bf16) => DType::BF16,
+                _ => problem.arithmetic_dtype(),
+            },
         };
         let ceiling = self.device.ceiling(&work).unwrap_or_else(|error| {
             let remedy = error.help().map(|help| format!("; {help}")).unwrap_or_default();
@@ -40,7 +45,9 @@ impl KernelArm<'_> {
         let bytes = if problem.graph().is_some() { problem.bytes } else { 0 };
         let impossible_under_ns = |ceiling: &Ceiling| {
             // The ceiling is of floating point, which packed integers outrun.
-            let is_floating = problem.tensors.iter().all(|tensor| !tensor.dtype.is_integer());
+            let is_packed = |dtype: DType| dtype.is_integer() || dtype.has_blocks();
+            let is_floating = self.standard.precision != Some(Precision::Int8)
+                && !problem.tensors.iter().any(|tensor| is_packed(tensor.dtype));
             let flops = if ceiling.covers_matrix_units && is_floating { problem.flops } else { 0 };
             let (arithmetic, traffic) = ceiling.least_ns(flops, bytes);
             Some(arithmetic.max(traffic) / ceiling.headroom)
@@ -65,6 +72,22 @@ impl KernelArm<'_> {
                 Err(Error::new(ErrorKind::Suspect, message).with_help("do the work on every call, finish it before returning, and check the FLOP count"))
             }
         }
+    }
+
+    /// Catches host code whose work the device's clock would miss. It needs loaded inputs, and spoils
+    /// the outputs. Returns whether it made any call.
+    pub(super) fn ensure_keeps_to_its_stream(&mut self) -> Result<bool> {
+        if self.keeps_to_its_stream || !self.launch.picks_its_own_streams() {
+            return Ok(false);
+        }
+        if self.device.misses_work_of(&mut || self.launch.launch(0))? {
+            let message = "it leaves work running on another stream, where the clock would miss it";
+            return Err(Error::new(ErrorKind::Suspect, message).with_help(
+                "launch on the stream that the argument \"stream\" gives, or make that stream wait for the others before returning",
+            ));
+        }
+        self.keeps_to_its_stream = true;
+        Ok(true)
     }
 
     /// Catches a kernel that remembers its answer, and so is timed doing nothing.
@@ -113,6 +136,8 @@ impl KernelArm<'_> {
         }
         drop(workspace);
         self.write_shifted(shift)?;
+        // Waking threads may give up the core, so both calls must follow that or neither.
+        self.resume();
         self.evict_if_cold()?;
         Ok(fresh.zip(self.time(0, 1, false)?))
     }
@@ -132,11 +157,13 @@ impl KernelArm<'_> {
         for (index, tensor) in
             workspace.contents().filter(|(index, tensor)| is_free(*index, tensor))
         {
-            let (bytes, Binding { buffer, offset, .. }) =
-                (tensor.bytes(), workspace.tensors[index].binding(0));
+            let bytes = tensor.bytes();
             let (head, tail) = bytes.split_at(shift * tensor.dtype().size() % bytes.len());
-            buffer.write(offset, tail)?;
-            buffer.write(offset + tail.len(), head)?;
+            for Binding { buffer, offset, .. } in workspace.homes_of(index).map(|it| it.binding(0))
+            {
+                buffer.write(offset, tail)?;
+                buffer.write(offset + tail.len(), head)?;
+            }
             any = true;
         }
         Ok(any)

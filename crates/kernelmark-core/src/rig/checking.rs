@@ -3,11 +3,17 @@
 use std::time::{Duration, Instant};
 
 use super::KernelArm;
+use super::diagnosis::Evidence;
 use crate::arm::Checked;
-use crate::check::{Probe, Standard};
+use crate::check::{Depth, Probe, Standard};
 use crate::device::{Binding, OutInit};
 use crate::random::{Random, fingerprint};
+use crate::record::Check;
 use crate::{Error, ErrorKind, Result, Role};
+
+/// A kernel that is far slower than its problem's size suggests, as in a simulator or an interpreter,
+/// meets only the required rounds once its calls would add up to this.
+const OPTIONAL_CALLS: Duration = Duration::from_millis(100);
 
 /// Places in each output that are read the moment that a call returns.
 const GLIMPSES: usize = 16;
@@ -15,15 +21,91 @@ const GLIMPSES: usize = 16;
 /// A few bytes of one output, with their place.
 type Glimpse = (usize, usize, [u8; 1]);
 
+/// One call, and the verdict on it.
+pub(super) struct Call {
+    check: Check,
+    pub verdict: Result<()>,
+    pub outputs: Vec<Vec<u8>>,
+    time: Duration,
+    /// Whether it left the guards and the inputs as they were.
+    pub is_tidy: bool,
+    /// Present if it failed.
+    evidence: Option<Evidence>,
+}
+
 impl KernelArm<'_> {
-    pub(super) fn check_one_call(&mut self, probe: Probe) -> Result<Option<Checked>> {
+    pub(super) fn check_probe(&mut self, probe: Probe) -> Result<Option<Checked>> {
+        // Only a coordinator of an earlier release asks for these two.
+        let probe = match probe {
+            Probe::Large => Probe::Family(0),
+            Probe::Small => Probe::Family(1),
+            _ => probe,
+        };
+        if let Probe::Family(number) = probe
+            && self.quickest_check.is_some_and(|time| time.saturating_mul(number) > OPTIONAL_CALLS)
+            && !self.workspace.borrow_mut().plan(self.standard).is_required(number)
+        {
+            return Ok(None);
+        }
+        let start = Instant::now();
+        let Some(mut call) = self.checked_call(probe, self.standard)? else { return Ok(None) };
+        if let Err(error) = &call.verdict {
+            if error.kind() == ErrorKind::Wrong {
+                call = self.diagnose(probe, call, start)?;
+            }
+            self.evidence = call.evidence;
+            return Ok(Some(Checked { check: call.check, verdict: call.verdict }));
+        }
+        let Call { mut check, mut verdict, outputs, time, .. } = call;
+        // A first call may compile, and any call may be preempted.
+        self.quickest_check = Some(self.quickest_check.map_or(time, |quickest| quickest.min(time)));
+        self.accepts_zeros =
+            self.accepts_zeros && self.workspace.borrow_mut().accepts_zeros(self.standard)?;
+        check.is_too_weak = self.accepts_zeros;
+        if !probe.is_harsh() {
+            self.right_outputs.push(hash_of(&outputs));
+            self.watch.remember(probe, outputs);
+        }
+        if let Probe::Fresh(_) = probe {
+            verdict = self.call_many_times(probe, time)?;
+        }
+        Ok(Some(Checked { check, verdict }))
+    }
+
+    /// `None` if the problem has no such contents, or they prove nothing.
+    pub(super) fn checked_call(
+        &mut self,
+        probe: Probe,
+        standard: Standard,
+    ) -> Result<Option<Call>> {
+        let control = match probe {
+            Probe::Family(number) => self.workspace.borrow_mut().plan(standard).control_of(number),
+            _ => None,
+        };
+        match control {
+            Some(control) => self.call_on_other_parameters(probe, Probe::Family(control), standard),
+            None => self.call_on(probe, standard),
+        }
+    }
+
+    /// Calls the kernel as it is now prepared.
+    pub(super) fn call_on(&mut self, probe: Probe, standard: Standard) -> Result<Option<Call>> {
         let is_later = matches!(probe, Probe::Fresh(_));
         if self.take_over()? && is_later && self.has_scratch {
             // Timed calls find the scratch as the last call left it, and so must this one.
             self.resume();
             self.time(0, 1, false)?;
         }
-        if !self.workspace.borrow_mut().load(probe)? {
+        if !self.workspace.borrow_mut().load(probe, standard)? {
+            return Ok(None);
+        }
+        if self.ensure_keeps_to_its_stream()? {
+            self.workspace.borrow().upload(Role::is_written)?;
+        }
+        // The reference goes first, so that the kernel never meets inputs outside the domain.
+        if probe.is_harsh()
+            && self.workspace.borrow_mut().answers(standard, Depth::Outputs)?.is_none()
+        {
             return Ok(None);
         }
         let copy =
@@ -31,39 +113,41 @@ impl KernelArm<'_> {
         self.stage_transfers();
         self.resume();
         let mut glimpses = self.glimpse_places();
+        let start = Instant::now();
         self.time(copy, 1, true)?;
+        let time = start.elapsed();
         for (tensor, at, byte) in &mut glimpses {
             let Binding { buffer, offset, .. } = &self.bindings[copy][*tensor];
             buffer.read(offset + *at, byte)?;
         }
         let outputs = self.workspace.borrow().read_outputs(copy)?;
-        let standard = Standard::new(self.precision);
         let (check, mut verdict) = self.workspace.borrow_mut().judge(&outputs, standard)?;
         let has_moved = self.differs_from(&glimpses, &outputs);
         let moves_later =
             (has_moved || verdict.is_err()) && self.is_still_writing(copy, &outputs)?;
         if has_moved || moves_later {
             verdict = Err(Error::new(ErrorKind::Suspect, "work was left running: the outputs were still being written after the call had returned")
-                .with_help("wait for every thread that the kernel uses before it returns"));
+                .with_help("wait for every thread and stream that the kernel uses before it returns"));
         }
-        let hash =
-            outputs.iter().fold(0u64, |hash, bytes| hash.rotate_left(1) ^ fingerprint(bytes));
-        match &mut verdict {
-            Ok(()) => self.right_outputs.push(hash),
-            Err(error) => {
-                *error = self.explain(error.clone(), hash, copy)?;
-                // Or the next kernel on these buffers would be blamed for this one's overrun.
-                self.workspace.borrow().reset()?;
+        let evidence =
+            verdict.is_err().then(|| Evidence::of(&self.workspace.borrow(), outputs.clone()));
+        let is_tidy = verdict.is_ok() || self.workspace.borrow().ensure_untouched().is_ok();
+        if let Err(error) = &mut verdict {
+            // On harsh inputs, outputs that are all zeros or all the same say nothing of its memory.
+            if !probe.is_harsh() {
+                *error = self.explain(error.clone(), Some(hash_of(&outputs)), copy)?;
             }
+            // Or the next kernel on these buffers would be blamed for this one's overrun.
+            self.workspace.borrow().reset()?;
         }
-        Ok(Some(Checked { check, verdict }))
+        Ok(Some(Call { check, verdict, outputs, time, is_tidy, evidence }))
     }
 
-    /// Only on the CPU can a kernel's own threads outlive the wait for the device. Reading all of
-    /// a large output takes long enough for them to finish, so a few bytes are read first.
+    /// Reading all of a large output takes long enough for work that was left running to finish,
+    /// so a few bytes are read first.
     fn glimpse_places(&self) -> Vec<Glimpse> {
         let problem = &self.workspace.borrow().problem;
-        let outputs = problem.outputs().filter(|_| self.is_on_cpu());
+        let outputs = problem.outputs().filter(|_| self.device.info().can_leave_work_running);
         let places = outputs.flat_map(|tensor| {
             let last = problem.tensors[tensor].bytes() - 1;
             (0..=GLIMPSES)
@@ -71,10 +155,6 @@ impl KernelArm<'_> {
                 .map(move |step| (tensor, last / GLIMPSES * step + last % GLIMPSES, [0]))
         });
         places.collect()
-    }
-
-    fn is_on_cpu(&self) -> bool {
-        self.device.info().backend == "cpu"
     }
 
     fn differs_from(&self, glimpses: &[Glimpse], outputs: &[Vec<u8>]) -> bool {
@@ -89,7 +169,7 @@ impl KernelArm<'_> {
         const PAUSE: Duration = Duration::from_millis(20);
         const PATIENCE: Duration = Duration::from_secs(2);
         let (start, mut latest) = (Instant::now(), None);
-        while self.is_on_cpu() && start.elapsed() < PATIENCE {
+        while self.device.info().can_leave_work_running && start.elapsed() < PATIENCE {
             self.launch.rest();
             std::thread::sleep(PAUSE);
             let now = self.workspace.borrow().read_outputs(copy)?;
@@ -102,7 +182,7 @@ impl KernelArm<'_> {
     }
 
     /// Adds what the kernel's earlier calls say of a wrong one.
-    fn explain(&self, error: Error, hash: u64, copy: usize) -> Result<Error> {
+    pub(super) fn explain(&self, error: Error, hash: Option<u64>, copy: usize) -> Result<Error> {
         const HELP: &str = "compute the outputs from the inputs on every call";
         if error.kind() != ErrorKind::Wrong || self.right_outputs.is_empty() {
             return Ok(error);
@@ -111,7 +191,7 @@ impl KernelArm<'_> {
         if workspace.ensure_untouched().is_err() {
             return Ok(error);
         }
-        if self.right_outputs.contains(&hash) {
+        if hash.is_some_and(|hash| self.right_outputs.contains(&hash)) {
             return Ok(error.at("it replayed its answer to earlier inputs").with_help(HELP));
         }
         let left = workspace.read_outputs(copy)?;
@@ -151,6 +231,7 @@ impl KernelArm<'_> {
         self.launch.resume();
         self.launch.launch(0)?;
         self.device.synchronize()?;
+        self.launch.collect_outputs(0)?;
         for (_, buffer, at, spoilt) in &mut places {
             buffer.read(*at, spoilt)?;
             // The sign and the lowest bit: still finite, and more than another order of summing moves.
@@ -162,6 +243,7 @@ impl KernelArm<'_> {
         places.iter().try_for_each(|(_, buffer, at, spoilt)| buffer.write(*at, spoilt))?;
         self.launch.launch(0)?;
         self.device.synchronize()?;
+        self.launch.collect_outputs(0)?;
         for (spec, buffer, at, spoilt) in &places {
             let mut found = spoilt.clone();
             buffer.read(*at, &mut found)?;
@@ -173,4 +255,8 @@ impl KernelArm<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn hash_of(outputs: &[Vec<u8>]) -> u64 {
+    outputs.iter().fold(0, |hash, bytes| hash.rotate_left(1) ^ fingerprint(bytes))
 }

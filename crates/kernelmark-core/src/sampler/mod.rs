@@ -1,13 +1,17 @@
 //! Warming up, sizing batches and deciding when to stop. Nothing here knows a device.
 
+mod blocks;
+mod interval;
 mod paired;
 mod race;
+mod schedule;
 mod sign_test;
 mod single;
+mod tail;
 
 use std::time::{Duration, Instant};
 
-pub use paired::{Pairing, compare};
+pub use paired::{Pairing, Ranking, compare, rank};
 pub use race::{Race, race};
 pub use single::{check, measure};
 
@@ -94,6 +98,11 @@ impl<'a> Sampler<'a> {
     }
 
     fn verify(&mut self, probe: Probe) -> Result<(), Stopped> {
+        let probes = probe.expand(self.arm.traits().family_rounds);
+        probes.into_iter().try_for_each(|probe| self.verify_one(probe))
+    }
+
+    fn verify_one(&mut self, probe: Probe) -> Result<(), Stopped> {
         let Some(Checked { check, verdict }) = self.attempt(|arm| arm.check(probe))? else {
             return Ok(());
         };
@@ -188,6 +197,18 @@ impl<'a> Sampler<'a> {
         Ok(())
     }
 
+    /// Brings the device back to its working clocks, if it has idled through a check for long enough to
+    /// leave them. A short rest needs no more than its own length.
+    fn ramp_after(&mut self, idle: Duration) -> Result<(), Stopped> {
+        const HARMLESS: Duration = Duration::from_millis(20);
+        let ramp = if idle > HARMLESS { idle.min(self.arm.traits().ramp) } else { Duration::ZERO };
+        let (end, calls) = ((self.wall)() + ramp, self.outcome.calls);
+        while !ramp.is_zero() && (self.wall)() < end {
+            self.attempt(|arm| arm.sample(calls, false))?;
+        }
+        Ok(())
+    }
+
     /// The time per call of one batch. An unusable reading is counted, and gives `None`.
     fn take(&mut self, after_switch: bool) -> Result<Option<f64>, Stopped> {
         let calls = self.outcome.calls;
@@ -228,7 +249,7 @@ impl<'a> Sampler<'a> {
             .extend(gpu_peak.as_ref().and_then(|peak| peak.throttle_warning(samples_ns.len())));
         let steps = median_ns * self.outcome.calls as f64 / self.arm.traits().step_ns;
         if steps < FEWEST_STEPS / 4.0 {
-            self.warn(format!("a sample is only {steps:.0} steps of the clock, and cannot be batched further; use a larger size or a warm cache"));
+            self.warn(format!("each sample lasted only {steps:.0} steps of the clock, so the time is coarse; use a larger size, or --cache warm"));
         }
         if self.outcome.dropped > 0 {
             self.warn(format!(
@@ -256,4 +277,16 @@ impl<'a> Sampler<'a> {
 fn trend(times: &[f64]) -> f64 {
     let third = times.len() / 3;
     if third < 3 { 1.0 } else { median(&times[..third]) / median(&times[times.len() - third..]) }
+}
+
+/// The factor by which `values` fell, if they fell all the way through. A slow ramp moves the times
+/// less than noise does, but noise is very unlikely to move eight stretches of them in order.
+fn steady_fall(values: &[f64]) -> Option<f64> {
+    const STRETCHES: usize = 8;
+    const LEAST_FALL: f64 = 1.01;
+    let length = values.len() / STRETCHES;
+    (length >= 2).then_some(())?;
+    let medians: Vec<f64> = values.chunks_exact(length).take(STRETCHES).map(median).collect();
+    let fall = medians[0] / medians[STRETCHES - 1];
+    (fall > LEAST_FALL && medians.windows(2).all(|two| two[1] < two[0])).then_some(fall)
 }

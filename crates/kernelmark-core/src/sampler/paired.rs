@@ -1,113 +1,149 @@
-//! Comparing two arms: pairs in random order, until the sign test has an answer.
+//! Comparing arms: samples in random order, until the interval gives an answer.
+//!
+//! Where an arm's code and private data happen to lie in memory can bias every one of its samples,
+//! and more samples would only narrow the interval around that bias. So the arms are moved between
+//! short blocks of pairs, and the interval allows for the luck that the pairs of a block share.
 
 use std::time::Duration;
 
-use super::sign_test::{chance_of_split, fewest_values, median_interval};
-use super::{FEWEST_STEPS, Outcome, Sampler, Stopped, Wall};
+use super::blocks::{Block, Redraw};
+use super::interval::{central_spread, interval};
+use super::schedule::{Estimate, Schedule};
+use super::tail::Tail;
+use super::{Outcome, Sampler, Stopped, Wall, steady_fall};
 use crate::arm::Arm;
 use crate::check::Probe;
-use crate::measurement::{mean, median};
+use crate::measurement::median;
 use crate::random::Random;
 use crate::record::{Finding, Gate, Verdict};
 use crate::{CompareOptions, Error, ErrorKind};
 
-/// The chance that any of a comparison's intervals misses the truth.
-const ERROR_RATE: f64 = 0.01;
-const FIRST_LOOK: usize = 64;
-const FIRST_LOOK_WHEN_SLOW: usize = 16;
-const LAST_LOOK: usize = 4096;
-const LAST_LOOK_FOR_WIDTH: usize = 1 << 20;
-/// The interval is widened by one step of the clock, which at this length is 0.1%.
-const WANTED_STEPS: f64 = 1000.0;
+/// Between the first and the last, checks take at most about one part in this many of the time.
+const SAMPLING_PER_CHECKING: u32 = 24;
+/// A tail that the means hint at is followed for this long, to prove it or see it fade.
+const TIME_TO_PROVE_A_TAIL: Duration = Duration::from_millis(1000);
 
 pub struct Pairing {
     pub outcomes: [Outcome; 2],
     pub finding: Finding,
 }
 
-/// Compares B with A. `order_seed` drives the coin.
+/// What a comparison of any number of arms found.
+pub struct Ranking {
+    pub outcomes: Vec<Outcome>,
+    /// On each arm after the first, against the first.
+    pub findings: Vec<Finding>,
+    /// Each arm's place, from 1. Arms that were not shown to differ share one. It is empty if an
+    /// arm failed.
+    pub places: Vec<usize>,
+}
+
+/// Compares B with A. `order_seed` drives the order of the samples.
 pub fn compare<'a>(
     arms: [&'a mut dyn Arm; 2],
     options: &'a CompareOptions,
     order_seed: u64,
     wall: Wall<'a>,
 ) -> Pairing {
+    let Ranking { outcomes, mut findings, .. } = rank(arms.into(), options, order_seed, wall);
+    let outcomes = outcomes.try_into().expect("each arm has an outcome");
+    Pairing { outcomes, finding: findings.remove(0) }
+}
+
+/// Compares each of two or more arms with every other. The comparisons share one error rate.
+pub fn rank<'a>(
+    arms: Vec<&'a mut dyn Arm>,
+    options: &'a CompareOptions,
+    order_seed: u64,
+    wall: Wall<'a>,
+) -> Ranking {
+    let count = arms.len();
+    let pairs = (0..count).flat_map(|a| (a + 1..count).map(move |b| [a, b]));
     let mut contest = Contest {
-        sides: arms.map(|arm| Sampler::new(arm, wall)),
+        sides: arms.into_iter().map(|arm| Sampler::new(arm, wall)).collect(),
+        matches: pairs.map(|sides| Match { sides, ..Match::default() }).collect(),
         options,
         wall,
-        coin: Random::new(order_seed, &[]),
+        random: Random::new(order_seed, &[]),
         last: None,
-        rounds: 0,
-        observations: Vec::new(),
-        finding: Finding::default(),
+        checks: 0,
+        next_check: Duration::ZERO,
     };
     let ending = contest.run();
-    let finding = if ending.is_ok() { contest.finding } else { Finding::default() };
-    Pairing { outcomes: contest.sides.map(|side| side.finish(&ending)), finding }
+    let places = if ending.is_ok() { contest.places() } else { Vec::new() };
+    let against_first = contest.matches.into_iter().take(count - 1);
+    Ranking {
+        findings: against_first
+            .map(|it| if ending.is_ok() { it.finding } else { Finding::default() })
+            .collect(),
+        outcomes: contest.sides.into_iter().map(|side| side.finish(&ending)).collect(),
+        places,
+    }
 }
 
 struct Contest<'a> {
-    sides: [Sampler<'a>; 2],
+    sides: Vec<Sampler<'a>>,
+    /// Those against the first side come first.
+    matches: Vec<Match>,
     options: &'a CompareOptions,
     wall: Wall<'a>,
-    coin: Random,
+    random: Random,
     /// The side whose data and threads are warm.
     last: Option<usize>,
-    rounds: u64,
-    /// Logarithms of A's time over B's, each independent of the others.
-    observations: Vec<f64>,
+    /// How many times the arms have been checked on new contents, and when that is next due.
+    checks: u64,
+    next_check: Duration,
+}
+
+/// Two of the sides.
+#[derive(Default)]
+struct Match {
+    sides: [usize; 2],
+    /// For each block, the logarithms of the first's times over the second's.
+    blocks: Vec<Vec<f64>>,
     finding: Finding,
+    tick: f64,
+    central_spread: f64,
 }
 
 impl Contest<'_> {
     fn run(&mut self) -> Result<(), Stopped> {
-        let options = self.options;
+        let (options, wall, began) = (self.options, self.wall, (self.wall)());
         self.sides[0].attempt(|_| options.validate())?;
-        // Each arm gets its whole check even if the other fails, so that both statuses are true.
+        // Each arm gets its whole check even if another fails, so that every status is true.
         let checks = Probe::INITIAL.map(|probe| self.verify(probe));
         if checks.iter().any(Result::is_err) {
             return self.verify_afresh();
         }
-        let pair_ns = self.size_batches()?;
-        let is_renewable = self.sides.iter().any(|side| side.arm.traits().is_renewable);
-        // With the untimed calls a pair takes about twice its time, and several looks should fit.
-        let is_slow =
-            is_renewable || 8.0 * pair_ns * FIRST_LOOK as f64 > options.time.as_nanos() as f64;
-        let first =
-            options.pairs.unwrap_or(if is_slow { FIRST_LOOK_WHEN_SLOW } else { FIRST_LOOK });
-        let last = options.pairs.unwrap_or(if options.width.is_some() {
-            LAST_LOOK_FOR_WIDTH
-        } else {
-            LAST_LOOK
-        });
-        let alpha =
-            ERROR_RATE / f64::from((last / first).ilog2() + 1) / options.family.max(1) as f64;
-        let (start, first) = ((self.wall)(), first.max(fewest_values(alpha)));
-        let mut look = first;
-        loop {
-            let is_late = |contest: &Self| {
-                contest.observations.len() >= first && (contest.wall)() - start >= options.time
-            };
-            while self.observations.len() < look && !is_late(self) {
-                let observation =
-                    if is_renewable { self.observe_new_processes(pair_ns)? } else { self.pair()? };
-                self.observations.push(observation);
+        let block = self.plan_blocks()?;
+        let start = wall();
+        let schedule = Schedule::new(options, block.size(), self.matches.len(), start - began);
+        let (mut taken, mut looks, mut next_look) = (0, 0, schedule.first);
+        let elapsed = loop {
+            let is_late = |taken| taken >= schedule.first && wall() - start >= schedule.budget();
+            while taken < next_look && !is_late(taken) {
+                self.observe(block, taken)?;
+                taken += 1;
             }
-            if !is_renewable {
+            let is_last = is_late(taken) || taken >= schedule.last;
+            let elapsed = wall() - start;
+            self.look(block, schedule.error_rate(looks, is_last));
+            let goes_on = |it: &Match| {
+                let is_in_doubt = self.tail(it).is_some_and(|it| it.overturns && !it.is_proven);
+                schedule.should_go_on(&it.estimate(), elapsed)
+                    || (is_in_doubt && 2 * elapsed < TIME_TO_PROVE_A_TAIL)
+            };
+            let is_done = is_last || !self.matches.iter().any(goes_on);
+            if block.redraw != Redraw::Processes && (is_done || wall() >= self.next_check) {
                 self.verify_afresh()?;
             }
-            self.look(alpha, (self.wall)() - start);
-            if self.is_settled() || is_late(self) || look >= last {
-                break;
+            if is_done {
+                break wall() - start;
             }
-            look = (2 * look).min(last);
-        }
-        self.both(|side| side.audit())?;
-        self.finding.warnings.extend(tail_warning(
-            self.sides.each_ref().map(|side| &side.outcome.samples_ns[..]),
-            self.options.margin,
-        ));
+            (looks, next_look) = (looks + 1, schedule.after(taken));
+        };
+        self.each(|side| side.audit())?;
+        (0..self.matches.len()).for_each(|index| self.qualify(index, &schedule, elapsed));
         Ok(())
     }
 
@@ -115,155 +151,238 @@ impl Contest<'_> {
     fn switch_to(&mut self, side: usize) -> Result<Option<Duration>, Stopped> {
         match self.last.replace(side) {
             None => Ok(Some(Duration::ZERO)),
-            Some(other) if other != side => self.sides[other].rest().map(Some),
-            Some(_) => Ok(None),
+            Some(other) if other == side => Ok(None),
+            Some(other) if self.share_threads(other, side) => {
+                let start = (self.wall)();
+                self.sides[other].attempt(|arm| arm.hand_over())?;
+                Ok(Some((self.wall)() - start))
+            }
+            Some(other) => self.sides[other].rest().map(Some),
         }
     }
 
-    /// Applies `action` to B even if it fails on A.
-    fn both<T>(
+    fn share_threads(&self, a: usize, b: usize) -> bool {
+        let [a, b] = [a, b].map(|side| self.sides[side].arm.thread_pool());
+        a.is_some() && a == b
+    }
+
+    /// Applies `action` to every side, even after it has failed on one.
+    fn each<T>(
         &mut self,
         mut action: impl FnMut(&mut Sampler<'_>) -> Result<T, Stopped>,
-    ) -> Result<[T; 2], Stopped> {
-        let [a, b] = [0, 1].map(|side| {
+    ) -> Result<Vec<T>, Stopped> {
+        let mut all = Vec::new();
+        for side in 0..self.sides.len() {
             // A side that cannot rest has failed, which its own result says.
             _ = self.switch_to(side);
-            action(&mut self.sides[side])
-        });
-        Ok([a?, b?])
+            all.push(action(&mut self.sides[side]));
+        }
+        all.into_iter().collect()
     }
 
     fn verify(&mut self, probe: Probe) -> Result<(), Stopped> {
-        self.both(|side| side.verify(probe))?;
-        self.sides[1].rest()?;
-        self.last = None;
-        Ok(())
+        // The arms take each round in turn, so that its right answer is computed once.
+        let probes: Vec<Vec<Probe>> =
+            self.sides.iter().map(|side| probe.expand(side.arm.traits().family_rounds)).collect();
+        let mut ending = Ok(());
+        for round in 0..probes.iter().map(Vec::len).max().unwrap_or(0) {
+            let mut next = probes.iter().map(|probes| probes.get(round).copied());
+            let verify = |side: &mut Sampler| {
+                next.next().flatten().map_or(Ok(()), |probe| side.verify_one(probe))
+            };
+            ending = ending.and(self.each(verify).map(drop));
+        }
+        ending?;
+        self.leave_all_resting()
+    }
+
+    fn leave_all_resting(&mut self) -> Result<(), Stopped> {
+        self.last.take().map_or(Ok(()), |side| self.sides[side].rest().map(drop))
     }
 
     fn verify_afresh(&mut self) -> Result<(), Stopped> {
-        self.rounds += 1;
-        let damage =
-            self.sides.each_mut().map(|side| side.attempt(|arm| arm.inspect()).ok().flatten());
+        let start = (self.wall)();
+        self.checks += 1;
+        let inspect = |side: &mut Sampler| side.attempt(|arm| arm.inspect()).ok().flatten();
+        let damage: Vec<Error> = self.sides.iter_mut().filter_map(inspect).collect();
         // The arm that did the damage will most likely do it again here, and be named.
-        self.verify(Probe::Fresh(self.rounds))?;
-        let Some(damage) = damage.into_iter().flatten().next() else { return Ok(()) };
+        self.verify(Probe::Fresh(self.checks))?;
+        let idle = (self.wall)() - start;
+        if self.sides.iter().any(|side| !side.arm.traits().ramp.is_zero()) {
+            self.each(|side| side.ramp_after(idle))?;
+            self.leave_all_resting()?;
+        }
+        self.next_check = start + SAMPLING_PER_CHECKING * ((self.wall)() - start);
+        let Some(damage) = damage.first() else { return Ok(()) };
         let message =
             format!("during the timed calls of this kernel or the other: {}", damage.message());
         let doubt =
             Error::new(ErrorKind::Suspect, message).with_help("run each alone to see which");
-        self.both(|side| side.attempt(|_| Err::<(), _>(doubt.clone()))).map(drop)
+        self.each(|side| side.attempt(|_| Err::<(), _>(doubt.clone()))).map(drop)
     }
 
-    /// Warms both arms up and sets their batches. Returns the timed length of a pair.
-    fn size_batches(&mut self) -> Result<f64, Stopped> {
-        let (warmup, budget_ns) = (self.options.warmup, self.options.time.as_nanos() as f64);
-        let call_ns = self.both(|side| side.warm_up(warmup, None))?;
-        let step_ns = self.step_ns();
-        let sample_ns = (WANTED_STEPS * step_ns)
-            .min(budget_ns / (8 * FIRST_LOOK) as f64)
-            .max(FEWEST_STEPS * step_ns);
-        // Like arms get the same batch, so that the cost of reading the clock cancels.
-        let (quicker, slower) = (call_ns[0].min(call_ns[1]), call_ns[0].max(call_ns[1]));
-        let is_alike = slower < 2.0 * quicker;
-        for (side, call_ns) in self.sides.iter_mut().zip(call_ns) {
-            side.set_batch(sample_ns / if is_alike { quicker } else { call_ns })?;
+    /// Warms the arms up, sets their batches, and decides what a block holds.
+    fn plan_blocks(&mut self) -> Result<Block, Stopped> {
+        let options = self.options;
+        let warmed = self.each(|side| Ok((side.warm_up(options.warmup, None)?, side.rest()?)))?;
+        self.last = None;
+        let call_ns: Vec<f64> = warmed.iter().map(|side| side.0).collect();
+        let switch_ns = match (1..self.sides.len()).all(|side| self.share_threads(0, side)) {
+            true => 0.0,
+            false => warmed.iter().map(|side| side.1.as_nanos() as f64).sum(),
+        };
+        let block = Block::plan(&mut self.sides, options, &call_ns, switch_ns)?;
+        if block.redraw == Redraw::Addresses {
+            // Moving a kernel may make it forget its calls so far, and a fault that they brought on.
+            self.verify_afresh()?;
         }
-        if is_alike {
-            let calls = self.sides[0].outcome.calls.min(self.sides[1].outcome.calls);
-            self.sides.iter_mut().for_each(|side| side.outcome.calls = calls);
+        Ok(block)
+    }
+
+    fn shuffled_sides(&mut self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.sides.len()).collect();
+        for place in (1..order.len()).filter(|_| !self.options.alternate) {
+            order.swap(place, self.random.below(place + 1));
         }
-        Ok(self
-            .sides
-            .iter()
-            .zip(call_ns)
-            .map(|(side, call_ns)| side.outcome.calls as f64 * call_ns)
-            .sum())
+        order
     }
 
-    fn step_ns(&self) -> f64 {
-        self.sides.iter().map(|side| side.arm.traits().step_ns).fold(0.0, f64::max)
+    /// Takes one block of every match. `taken` of them have come before it.
+    fn observe(&mut self, block: Block, taken: usize) -> Result<(), Stopped> {
+        let order = self.shuffled_sides();
+        match block.redraw {
+            Redraw::Processes if taken > 0 => {
+                order.iter().try_for_each(|side| self.sides[*side].attempt(|arm| arm.renew()))?;
+                self.each(|side| side.take(true))?;
+            }
+            Redraw::Addresses => {
+                self.leave_all_resting()?;
+                for side in order {
+                    self.sides[side].attempt(|arm| arm.relocate(block.slowest_call_ns))?;
+                }
+            }
+            _ => {}
+        }
+        for side in self.sides.iter_mut().filter(|_| block.shares_eviction) {
+            side.attempt(|arm| arm.share_next_eviction())?;
+        }
+        let rounds: Vec<Vec<f64>> =
+            (0..block.rounds).map(|_| self.round(block)).collect::<Result<_, _>>()?;
+        for Match { sides: [a, b], blocks, .. } in &mut self.matches {
+            // A coarse clock may read zero, which has no logarithm.
+            let ratio = |round: &Vec<f64>| (round[*a].max(1e-9) / round[*b].max(1e-9)).ln();
+            blocks.push(rounds.iter().map(ratio).collect());
+        }
+        if block.redraw == Redraw::Processes { self.verify_afresh() } else { Ok(()) }
     }
 
-    /// One sample of each arm, as the logarithm of A's over B's.
-    fn pair(&mut self) -> Result<f64, Stopped> {
+    /// Gives each side one turn, in random order, and returns the time of each.
+    fn round(&mut self, block: Block) -> Result<Vec<f64>, Stopped> {
+        let samples_per_turn = block.samples_per_turn;
+        let time_of = |turn: &Vec<f64>| match block.averages_ticks {
+            true => turn.iter().sum::<f64>() / turn.len() as f64,
+            false => median(turn),
+        };
         loop {
-            let first = usize::from(!self.options.alternate && self.coin.coin());
-            let mut times = [None; 2];
-            // One call site for both: code placement must not favour an arm.
-            for side in [first, 1 - first] {
+            let mut turns = vec![Vec::with_capacity(samples_per_turn); self.sides.len()];
+            // There is one call site for all, so that the placement of our own code favours no arm.
+            for side in self.shuffled_sides() {
                 let pause = self.switch_to(side)?;
                 self.sides[side].warm_after(pause.unwrap_or_default())?;
-                times[side] = self.sides[side].take(pause.is_some())?;
+                for sample in 0..samples_per_turn {
+                    turns[side].extend(self.sides[side].take(pause.is_some() && sample == 0)?);
+                }
             }
-            if let [Some(a), Some(b)] = times {
-                self.sides[0].keep(a);
-                self.sides[1].keep(b);
-                // A coarse clock may read zero, which has no logarithm.
-                return Ok((a.max(1e-9) / b.max(1e-9)).ln());
+            let usable = turns.iter().map(Vec::len).min().unwrap_or(0);
+            if usable > 0 {
+                for (side, turn) in self.sides.iter_mut().zip(&turns) {
+                    turn[..usable].iter().for_each(|call_ns| side.keep(*call_ns));
+                }
+                return Ok(turns.iter().map(time_of).collect());
             }
         }
     }
 
-    /// The pairs from two processes share their luck with addresses, so together they count as one
-    /// observation, and the next comes from two new processes.
-    fn observe_new_processes(&mut self, pair_ns: f64) -> Result<f64, Stopped> {
-        const BLOCK_NS: f64 = 3e6;
-        if !self.observations.is_empty() {
-            let first = usize::from(self.coin.coin());
-            for side in [first, 1 - first] {
-                self.sides[side].attempt(|arm| arm.renew())?;
-            }
-            self.both(|side| side.take(true))?;
+    fn look(&mut self, block: Block, error_rate: f64) {
+        for it in &mut self.matches {
+            let sides = it.sides.map(|side| &self.sides[side]);
+            let [sample_a, sample_b] =
+                sides.map(|side| median(&side.outcome.samples_ns) * side.outcome.calls as f64);
+            let [step_a, step_b] = sides.map(|side| side.arm.traits().step_ns);
+            // Ticks average out only if calls start anywhere between them, as unequal readings show.
+            let varies =
+                |side: &&Sampler| side.outcome.samples_ns.windows(2).any(|two| two[0] != two[1]);
+            let is_averaged = block.averages_ticks && sides.iter().all(varies);
+            let laps = if is_averaged { block.samples_per_turn as f64 } else { 1.0 };
+            it.tick = (step_a.max(step_b) / (laps * sample_a.min(sample_b)).max(1.0)).ln_1p();
+            let [low, high] = interval(&it.blocks, error_rate);
+            it.central_spread = central_spread(&it.blocks);
+            let interval = [(low - it.tick).exp(), (high + it.tick).exp()];
+            it.finding = Finding {
+                verdict: Verdict::of(interval, self.options.margin),
+                speedup: Some(median(&it.blocks.concat()).clamp(low, high).exp()),
+                interval: Some(interval),
+                gate: self.options.fail_slower.map(|limit| Gate::of(interval, limit)),
+                pairs: sides[0].outcome.samples_ns.len(),
+                ..Finding::default()
+            };
         }
-        let pairs = ((BLOCK_NS / pair_ns) as usize).clamp(1, 32);
-        let block: Vec<f64> = (0..pairs).map(|_| self.pair()).collect::<Result<_, _>>()?;
-        self.verify_afresh()?;
-        Ok(median(&block))
     }
 
-    fn look(&mut self, alpha: f64, elapsed: Duration) {
-        let sample_ns =
-            |side: &Sampler| median(&side.outcome.samples_ns) * side.outcome.calls as f64;
-        let step = (self.step_ns()
-            / self.sides.iter().map(sample_ns).fold(f64::INFINITY, f64::min).max(1.0))
-        .ln_1p();
-        let [low, high] = median_interval(&self.observations, alpha);
-        let interval = [(low - step).exp(), (high + step).exp()];
-        self.finding = Finding {
-            verdict: Verdict::of(interval, self.options.margin),
-            speedup: Some(median(&self.observations).exp()),
-            interval: Some(interval),
-            gate: self.options.fail_slower.map(|limit| Gate::of(interval, limit)),
-            pairs: self.sides[0].outcome.samples_ns.len(),
-            elapsed_ns: elapsed.as_nanos() as u64,
-            warnings: Vec::new(),
+    fn tail(&self, it: &Match) -> Option<Tail> {
+        let samples = it.sides.map(|side| &self.sides[side].outcome.samples_ns[..]);
+        Tail::of(samples, it.finding.verdict, self.options.margin)
+    }
+
+    /// Adds all that a reader of one finding should know beside its interval.
+    fn qualify(&mut self, index: usize, schedule: &Schedule, elapsed: Duration) {
+        let tail = self.tail(&self.matches[index]).filter(|tail| tail.is_proven);
+        let it = &mut self.matches[index];
+        it.finding.elapsed_ns = elapsed.as_nanos() as u64;
+        if it.finding.verdict == Verdict::Inconclusive {
+            let forecast = schedule.forecast(&it.estimate(), elapsed);
+            it.finding.forecast_ns = forecast.and_then(|time| time.as_nanos().try_into().ok());
+            it.finding.warnings.extend(forecast.is_none().then(|| {
+                "the clock is too coarse to settle a difference as small as the margin; use a larger case, or widen --margin"
+                    .into()
+            }));
+        }
+        tail.inspect(|tail| tail.qualify(&mut it.finding));
+        let ratios = |sign: f64| -> Vec<f64> {
+            it.blocks.iter().flatten().map(|log| (sign * log).exp()).collect()
         };
+        if let Some(drift) = steady_fall(&ratios(1.0)).or(steady_fall(&ratios(-1.0))) {
+            it.finding.warnings.push(format!(
+                "the speed-up drifted steadily, by {:.0}%, so one kernel had not settled; raise --warmup",
+                100.0 * (drift - 1.0)
+            ));
+        }
     }
 
-    fn is_settled(&self) -> bool {
-        let Finding { verdict, interval, gate, .. } = self.finding;
-        let is_narrow = self
-            .options
-            .width
-            .zip(interval)
-            .is_none_or(|(width, [low, high])| high / low - 1.0 <= width);
-        verdict != Verdict::Inconclusive && gate != Some(Gate::Undecided) && is_narrow
+    /// From the fastest arm down, an arm shares the place of the one that leads its group unless it
+    /// was shown to differ from that one.
+    fn places(&self) -> Vec<usize> {
+        let speedup = |side: usize| match side {
+            0 => 1.0,
+            _ => self.matches[side - 1].finding.speedup.unwrap_or(1.0),
+        };
+        let mut order: Vec<usize> = (0..self.sides.len()).collect();
+        order.sort_by(|a, b| speedup(*b).total_cmp(&speedup(*a)));
+        let differ = |a: usize, b: usize| {
+            let mut own = self.matches.iter().filter(|it| it.sides == [a.min(b), a.max(b)]);
+            own.any(|it| matches!(it.finding.verdict, Verdict::Faster | Verdict::Slower))
+        };
+        let (mut places, mut leader) = (vec![0; order.len()], 0);
+        for (position, side) in order.iter().enumerate() {
+            leader = if differ(order[leader], *side) { position } else { leader };
+            places[*side] = leader + 1;
+        }
+        places
     }
 }
 
-/// The verdict is about the median call. This speaks up when one arm has far more slow calls than
-/// chance would give it, and they are enough to move the mean.
-fn tail_warning(samples: [&[f64]; 2], margin: f64) -> Option<String> {
-    const SLOW: f64 = 1.5;
-    let medians = samples.map(median);
-    let [slow_a, slow_b] = [0, 1]
-        .map(|side| samples[side].iter().filter(|time| **time > SLOW * medians[side]).count());
-    let (by_mean, by_median) = (mean(samples[0]) / mean(samples[1]), medians[0] / medians[1]);
-    let disagrees = (by_mean / by_median).ln().abs() > margin.max(0.02)
-        && chance_of_split(slow_a, slow_b) < ERROR_RATE;
-    let (arm, slow) = if slow_a > slow_b { ("A", slow_a) } else { ("B", slow_b) };
-    disagrees.then(|| {
-        let share = 100.0 * slow as f64 / samples[0].len() as f64;
-        format!("by the mean the speed-up is {by_mean:.2}×, since {share:.0}% of {arm}'s samples are over {SLOW} times its median; look at the samples if the tail matters")
-    })
+impl Match {
+    fn estimate(&self) -> Estimate<'_> {
+        Estimate { finding: &self.finding, tick: self.tick, central_spread: self.central_spread }
+    }
 }

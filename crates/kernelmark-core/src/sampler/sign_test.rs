@@ -1,7 +1,5 @@
 //! The sign test. It assumes nothing of the noise but that the order within a pair is a coin toss.
 
-use crate::measurement::sorted;
-
 /// P(X ≤ 0), P(X ≤ 1), … for X heads in `tosses` fair tosses.
 fn cumulative(tosses: usize) -> impl Iterator<Item = f64> {
     // In logarithms, since 2⁻ⁿ underflows past a thousand tosses.
@@ -18,14 +16,49 @@ pub fn fewest_values(alpha: f64) -> usize {
     (2.0 / alpha).log2().floor() as usize + 1
 }
 
-/// An interval that misses the true median with a chance of at most `alpha`. It is endless if
-/// there are too few values.
-pub fn median_interval(values: &[f64], alpha: f64) -> [f64; 2] {
-    let sorted = sorted(values);
-    match cumulative(sorted.len()).take_while(|chance| *chance <= alpha / 2.0).count() {
-        0 => [f64::NEG_INFINITY, f64::INFINITY],
-        rank => [sorted[rank - 1], sorted[sorted.len() - rank]],
+/// How many standard deviations the sum of `votes` fair votes passes, one way or the other, with a
+/// chance of at most `alpha`. It is `None` if even their all agreeing is likelier than that.
+pub fn most_imbalance(votes: usize, alpha: f64) -> Option<f64> {
+    let rank = cumulative(votes).take_while(|chance| *chance <= alpha / 2.0).count();
+    // Half way between the least majority of equal votes that rejects, and the next below it.
+    (rank > 0).then(|| (votes + 1 - 2 * rank) as f64 / (votes as f64).sqrt())
+}
+
+/// An interval that misses the true median of the values with a chance of about `alpha`, or less. It
+/// is endless if there are too few blocks.
+///
+/// The blocks are independent, but the values in one may share its luck. So each block casts one vote
+/// on a candidate median, as large as its values' majority, and the votes' own sizes say how far their
+/// sum may stray. With one value in a block, or with values that always agree, that is the exact sign test.
+pub fn median_interval(blocks: &[Vec<f64>], alpha: f64) -> [f64; 2] {
+    let Some(limit) = most_imbalance(blocks.len(), alpha) else {
+        return [f64::NEG_INFINITY, f64::INFINITY];
+    };
+    let mut values: Vec<(f64, usize)> = (blocks.iter().enumerate())
+        .flat_map(|(block, values)| values.iter().map(move |value| (*value, block)))
+        .collect();
+    values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    [bound(blocks, values.iter(), limit), bound(blocks, values.iter().rev(), limit)]
+}
+
+/// Moves a candidate median inwards past `values`, and returns the first that the votes allow.
+fn bound<'a>(
+    blocks: &[Vec<f64>],
+    values: impl Iterator<Item = &'a (f64, usize)>,
+    limit: f64,
+) -> f64 {
+    let mut votes: Vec<f64> = blocks.iter().map(|values| values.len() as f64).collect();
+    let mut sum: f64 = votes.iter().sum();
+    let mut squares: f64 = votes.iter().map(|vote| vote * vote).sum();
+    for (value, block) in values {
+        squares += 4.0 - 4.0 * votes[*block];
+        votes[*block] -= 2.0;
+        sum -= 2.0;
+        if sum <= limit * squares.sqrt() {
+            return *value;
+        }
     }
+    unreachable!("past the last value the sum is negative")
 }
 
 /// The chance that fair tosses split at least this unevenly.
@@ -36,9 +69,43 @@ pub fn chance_of_split(heads: usize, tails: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::random::Random;
 
     fn ranks(count: u32, alpha: f64) -> [f64; 2] {
-        median_interval(&(1..=count).rev().map(f64::from).collect::<Vec<_>>(), alpha)
+        median_interval(&(1..=count).rev().map(|rank| vec![rank.into()]).collect::<Vec<_>>(), alpha)
+    }
+
+    /// How many of 4,000 intervals at 5% miss the median, and their mean width. The noise of a value
+    /// is skewed, and a block's luck is up to `luck`.
+    fn misses_and_width(blocks: usize, size: usize, luck: f64) -> (usize, f64) {
+        let mut random = Random::new(0, &[]);
+        let skew = |value: f64| if value > 0.0 { 5.0 * value } else { value };
+        let mut block = || {
+            let luck = luck * f64::from(random.signed());
+            (0..size).map(|_| skew(luck + f64::from(random.signed()))).collect()
+        };
+        let mut interval = || median_interval(&Vec::from_iter((0..blocks).map(|_| block())), 0.05);
+        (0..4000).map(|_| interval()).fold((0, 0.0), |(misses, width), [low, high]| {
+            (misses + usize::from(low > 0.0 || high < 0.0), width + (high - low) / 4000.0)
+        })
+    }
+
+    #[test]
+    fn intervals_cover_the_median_however_much_a_block_shares() {
+        for (blocks, size) in [(16, 2), (16, 6), (23, 16), (45, 3)] {
+            for luck in [0.0, 0.5, 2.0, 100.0] {
+                let (misses, _) = misses_and_width(blocks, size, luck);
+                // 200 are allowed, give or take 14.
+                assert!(misses < 240, "{misses} with {blocks} of {size}, and luck of {luck}");
+            }
+        }
+    }
+
+    #[test]
+    fn values_that_share_nothing_count_in_full() {
+        let [six, one] = [(32, 6), (32, 1)].map(|it| misses_and_width(it.0, it.1, 0.0).1);
+        // At best they narrow it by the root of 6. Taking each block's median would do so by 1.7.
+        assert!(2.0 * six < one, "{six} against {one}");
     }
 
     #[test]

@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use kernelmark_core::arm::{Arm, Traits};
-use kernelmark_core::device::{Cache, Clock};
+use kernelmark_core::arm::{Arm, Checked, Traits};
+use kernelmark_core::check::Probe;
+use kernelmark_core::device::{Cache, Clock, ThreadPool};
 use kernelmark_core::random::Random;
 use kernelmark_core::sampler::{self, Outcome, Pairing};
 use kernelmark_core::{BenchOptions, CompareOptions, Result};
@@ -15,6 +16,10 @@ pub struct World {
     /// When the last wait for an arm's threads ended.
     pub rested_ns: Cell<f64>,
     pub log: RefCell<Vec<(char, bool)>>,
+    /// The calls since the caches were evicted, while one eviction is shared.
+    pub cold_calls: Cell<Option<u64>>,
+    /// How many samples had been taken at each check on new contents.
+    pub checks: RefCell<Vec<usize>>,
     random: RefCell<Random>,
 }
 
@@ -24,6 +29,8 @@ impl World {
             now_ns: Cell::new(0.0),
             rested_ns: Cell::new(f64::NEG_INFINITY),
             log: RefCell::default(),
+            cold_calls: Cell::new(None),
+            checks: RefCell::default(),
             random: RefCell::new(Random::new(seed, &[1])),
         }
     }
@@ -49,6 +56,7 @@ impl World {
             cache: Cache::Warm,
             max_calls: u64::MAX,
             ramp: Duration::ZERO,
+            family_rounds: 0,
             is_renewable: false,
         };
         Fake {
@@ -61,6 +69,10 @@ impl World {
             unusable_every: usize::MAX,
             samples: 0,
             luck: 1.0,
+            can_relocate: false,
+            pool: None,
+            cold_copies: 0,
+            check_ns: 0.0,
         }
     }
 
@@ -93,7 +105,12 @@ pub struct Fake<'a> {
     pub unusable_every: usize,
     samples: usize,
     /// How kind this process's addresses are.
-    luck: f64,
+    pub luck: f64,
+    pub can_relocate: bool,
+    pub pool: Option<ThreadPool>,
+    /// The calls that one eviction can serve.
+    pub cold_copies: u64,
+    pub check_ns: f64,
 }
 
 impl Arm for Fake<'_> {
@@ -104,9 +121,13 @@ impl Arm for Fake<'_> {
     fn sample(&mut self, calls: u64, after_switch: bool) -> Result<Option<f64>> {
         self.world.log.borrow_mut().push((self.name, after_switch));
         self.samples += 1;
-        let start = self.world.now_ns.get() + self.untimed_ns;
+        let earlier = self.world.cold_calls.get().filter(|it| it + calls <= self.cold_copies);
+        self.world.cold_calls.set(earlier);
+        let evicts = earlier.is_none_or(|earlier| earlier == 0);
+        let start = self.world.now_ns.get() + if evicts { self.untimed_ns } else { 0.0 };
         let end = start + (self.call_ns)() * self.luck * calls as f64;
         self.world.now_ns.set(end);
+        self.world.cold_calls.set(earlier.map(|earlier| earlier + calls));
         let ticks = |ns: f64| (ns / self.traits.step_ns).floor();
         Ok((!self.samples.is_multiple_of(self.unusable_every))
             .then(|| (ticks(end) - ticks(start)) * self.traits.step_ns))
@@ -118,6 +139,40 @@ impl Arm for Fake<'_> {
             self.world.rested_ns.set(self.world.now_ns.get());
         }
         Ok(())
+    }
+
+    fn check(&mut self, probe: Probe) -> Result<Option<Checked>> {
+        if let Probe::Fresh(_) = probe {
+            self.world.now_ns.set(self.world.now_ns.get() + self.check_ns);
+            self.world.checks.borrow_mut().push(self.world.log.borrow().len());
+        }
+        Ok(None)
+    }
+
+    fn usable_batch(&mut self, calls: u64) -> Result<u64> {
+        self.world.cold_calls.set(None);
+        Ok(calls)
+    }
+
+    fn thread_pool(&self) -> Option<ThreadPool> {
+        self.pool
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn share_next_eviction(&mut self) -> Result<u64> {
+        self.world.cold_calls.set(Some(0));
+        Ok(self.cold_copies)
+    }
+
+    fn can_relocate(&self) -> bool {
+        self.can_relocate
+    }
+
+    fn relocate(&mut self, _call_ns: f64) -> Result<()> {
+        self.renew()
     }
 
     fn renew(&mut self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Tests that need no device.
 
+mod budgets;
 mod cases;
 mod fake;
 mod graphs;

@@ -46,7 +46,7 @@ fn a_journal_cut_anywhere_keeps_its_finished_cases() {
     let (path, record) = (folder.path().join("new/folder/run.json"), fixture());
     let mut journal = Journal::start(&path, &Record::new(record.machines.clone()), false).unwrap();
     for result in &record.results[..2] {
-        journal.append(&Entry { results: vec![result.clone()], finding: None }).unwrap();
+        journal.append(&Entry::new(vec![result.clone()], None)).unwrap();
     }
     assert_eq!(Record::load(&path).unwrap().results, record.results[..2]);
     let bytes = fs::read(path.with_extension("json.journal")).unwrap();
@@ -110,7 +110,7 @@ fn diff_allows_for_unpaired_noise_and_lists_what_it_cannot_compare() {
     for name in ["a little", "a lot", "redefined", "gone", "wrong"] {
         let mut result = fixture().results.remove(0);
         (result.case, result.samples_ns) = (name.to_owned(), vec![100.0; 5]);
-        old.add(Entry { results: vec![result], finding: None });
+        old.add(Entry::new(vec![result], None));
     }
     let mut new = old.clone();
     (new.results[0].samples_ns, new.results[1].samples_ns, new.results[4].samples_ns) =

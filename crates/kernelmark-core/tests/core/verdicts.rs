@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kernelmark_core::CompareOptions;
+use kernelmark_core::device::{Cache, Clock};
 use kernelmark_core::record::{Finding, Gate, Verdict};
 
 use crate::fake::World;
@@ -38,7 +39,7 @@ fn with_no_noise_the_interval_is_the_ratio_and_one_tick() {
         let found = finding(0, ratio, &CompareOptions::default(), |_| 1.0);
         let (tick, [low, high]) =
             (1.0 + 1.0 / (1e5 * f64::min(ratio, 1.0)), found.interval.unwrap());
-        assert_eq!((found.verdict, found.pairs), (verdict, 64));
+        assert!(found.verdict == verdict && (64..=256).contains(&found.pairs), "{found:?}");
         assert!(
             (low * tick * ratio - 1.0).abs() < 1e-9 && (high / tick * ratio - 1.0).abs() < 1e-9,
             "{found}"
@@ -88,6 +89,26 @@ fn random_order_survives_noise_that_strict_alternation_does_not() {
 }
 
 #[test]
+fn cold_calls_of_a_few_dozen_ticks_get_a_verdict_if_they_start_anywhere_between_ticks() {
+    let verdict = |seed: u64, call_ns: [f64; 2], evicting_ns: f64| {
+        let world = World::new(seed);
+        let [a, b] = call_ns.map(|call_ns| {
+            let mut arm = world.arm('a', move || call_ns);
+            (arm.traits.clock, arm.traits.cache) = (Clock::Device, Cache::Cold);
+            (arm.traits.step_ns, arm.traits.max_calls, arm.untimed_ns) = (500.0, 1, evicting_ns);
+            arm
+        });
+        world.compare(a, b, &CompareOptions::default()).finding.verdict
+    };
+    for seed in 0..10 {
+        let call_ns = 20_037.0 + 3_041.0 * seed as f64;
+        assert_eq!(verdict(seed, [call_ns; 2], 40_154.3), Verdict::Equivalent, "{call_ns}");
+        assert_eq!(verdict(seed, [call_ns, 1.012 * call_ns], 40_154.3), Verdict::Slower);
+    }
+    assert_eq!(verdict(0, [20_000.0; 2], 40_000.0), Verdict::Inconclusive);
+}
+
+#[test]
 fn coarse_ticks_never_make_a_difference() {
     for (ratio, allowed) in
         [(1.0, [Verdict::Equivalent, Verdict::Inconclusive]), (1.05, [Verdict::Slower; 2])]
@@ -105,13 +126,13 @@ fn coarse_ticks_never_make_a_difference() {
 }
 
 #[test]
-fn a_bimodal_arm_is_judged_by_its_median_and_its_tail_is_named() {
+fn a_bimodal_arm_has_its_median_ratio_and_its_tail_is_named() {
     let world = World::new(0);
     let b = world.arm('b', || if world.one_in(4) { 5e5 } else { 0.9e5 });
     let found = world.compare(world.arm('a', || 1e5), b, &CompareOptions::default()).finding;
     assert_eq!(
         (found.verdict, found.speedup.map(|speedup| (speedup * 900.0).round())),
-        (Verdict::Faster, Some(1000.0))
+        (Verdict::Inconclusive, Some(1000.0))
     );
     assert!(found.warnings[0].contains("of B's samples"), "{:?}", found.warnings);
     assert_eq!(
@@ -176,7 +197,7 @@ fn a_family_shares_its_error_rate() {
     let (alone, many) = (of_family(1), of_family(1000));
     let width = |finding: &Finding| finding.interval.map(|[low, high]| high / low).unwrap();
     assert!(width(&many) > width(&alone) && width(&many).is_finite());
-    assert_eq!((alone.pairs, many.pairs), (16, 21));
+    assert_eq!((alone.pairs, many.pairs), (16, 23));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Task;
 use super::online::Running;
 use crate::gemm::TILE_ROWS;
-use crate::gemv::{add_weighted_rows, dot_rows};
+use crate::gemv::add_weighted_rows;
 use crate::matrix::View;
 use crate::scratch::{Scratch, Sink};
 use crate::simd::{LINE, Simd};
@@ -27,7 +27,7 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, scratch: &mut Scratc
     s.vectorize(
         #[inline(always)]
         || unsafe {
-            accumulate(s, task, 0..task.key.rows, running, out, scratch);
+            accumulate(s, task, 0..task.options.kv_len, running, out, scratch);
             for (row, running) in running.iter().enumerate() {
                 running.finish(s, out.at(row, 0), out.cols);
             }
@@ -61,7 +61,14 @@ pub(super) unsafe fn attend_together<S: Simd>(
         unsafe {
             let running = std::slice::from_raw_parts_mut(progress, rows);
             running.fill(Running::START);
-            accumulate(s, task, share(task.key.rows, LINE, threads, part), running, out, scratch);
+            accumulate(
+                s,
+                task,
+                share(task.options.kv_len, LINE, threads, part),
+                running,
+                out,
+                scratch,
+            );
         }
     });
     // SAFETY: every share is now written, and `task.out` is live.
@@ -104,10 +111,10 @@ unsafe fn accumulate<S: Simd>(
                     if keys.is_empty() {
                         continue;
                     }
-                    dot_rows(s, key.row_range(keys.clone()), query.at(row, 0), scores);
+                    key.range(keys.clone()).dot_rows(s, query.at(row, 0), scores);
                     rescale(s, scores, options.scale, keys.len());
                     running.absorb(s, scores, keys.len(), out.at(row, 0), out.cols);
-                    add_weighted_rows(s, scores, value.row_range(keys), out.at(row, 0));
+                    value.range(keys).add_weighted_rows(s, scores, out.at(row, 0));
                 }
             }
         },

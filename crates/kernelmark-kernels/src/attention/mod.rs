@@ -1,20 +1,24 @@
 //! Fused attention: the entry point, and its division into tasks.
 
 mod decode;
+mod halves;
 mod online;
 mod options;
 mod prefill;
+mod rows;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use halves::Halves;
 pub use options::AttentionOptions;
+use rows::Rows;
 
 use crate::gemm::TILE_ROWS;
 use crate::matrix::View;
 use crate::simd::{Simd, with_simd};
 use crate::team::{Team, share};
-use crate::{Engine, Error};
+use crate::{Engine, Error, Half};
 
 impl Engine {
     /// `out = softmax(scale·query·keyᵀ)·value` for each head, in the layouts of [`AttentionOptions`].
@@ -31,24 +35,61 @@ impl Engine {
         out: &mut [f32],
         options: &AttentionOptions,
     ) -> Result<(), Error> {
-        options.check([query, key, value, out])?;
+        options.check([query.len(), key.len(), value.len(), out.len()], 1)?;
+        let (keys, dim) = (options.kv_heads * options.kv_len, options.dim);
+        let cache = [key, value].map(|all| Rows::Floats(View::new(all.as_ptr(), keys, dim, dim)));
+        // SAFETY: the lengths were checked, and the slices are borrowed for this call.
+        unsafe { self.attend_to(query, cache, out, options) };
+        Ok(())
+    }
+
+    /// [`Engine::attention`] over keys and values in 16 bits, in this machine's byte order. They are
+    /// widened as they are read, so a decode step moves half the bytes. All arithmetic is in f32.
+    ///
+    /// # Errors
+    /// As [`Engine::attention`]. `key` and `value` have two bytes for each element.
+    pub fn attention_over_halves(
+        &mut self,
+        query: &[f32],
+        half: Half,
+        [key, value]: [&[u8]; 2],
+        out: &mut [f32],
+        options: &AttentionOptions,
+    ) -> Result<(), Error> {
+        options.check([query.len(), key.len(), value.len(), out.len()], 2)?;
+        let sides = [options.kv_heads * options.kv_len, options.dim];
+        let cache = [key, value].map(|all| Rows::Halves(Halves::new(self.isa(), half, all, sides)));
+        // SAFETY: the lengths were checked, and the slices are borrowed for this call.
+        unsafe { self.attend_to(query, cache, out, options) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// The keys and values are readable, and every size agrees with the options.
+    #[inline(always)]
+    unsafe fn attend_to(
+        &mut self,
+        query: &[f32],
+        [key, value]: [Rows; 2],
+        out: &mut [f32],
+        options: &AttentionOptions,
+    ) {
         if out.is_empty() {
-            return Ok(());
+            return;
         }
-        let &AttentionOptions { heads, kv_heads, q_len, kv_len, dim, .. } = options;
+        let &AttentionOptions { heads, q_len, dim, .. } = options;
         let whole = Task {
             query: View::new(query.as_ptr(), heads * q_len, dim, dim),
-            key: View::new(key.as_ptr(), kv_heads * kv_len, dim, dim),
-            value: View::new(value.as_ptr(), kv_heads * kv_len, dim, dim),
+            key,
+            value,
             out: View::new(out.as_mut_ptr(), heads * q_len, dim, dim),
             first_row: 0,
             // A block of keys and one of values together fill half of L2.
             block: (self.team.capacity.l2 / 4 / dim).clamp(1, 256).next_multiple_of(64),
             options,
         };
-        // SAFETY: the lengths were checked, and the slices are borrowed for this call.
+        // SAFETY: the caller's promise, and the slices are borrowed for this call.
         with_simd!(self.token, |s| unsafe { attend(s, &mut self.team, &whole) });
-        Ok(())
     }
 }
 
@@ -57,8 +98,8 @@ impl Engine {
 /// It is *live* while the tensors are borrowed and no other thread touches `out`.
 struct Task<'a> {
     query: View,
-    key: View,
-    value: View,
+    key: Rows,
+    value: Rows,
     out: View,
     /// Where the queries start, counted through all heads.
     first_row: usize,
@@ -76,8 +117,8 @@ impl Task<'_> {
             (first_row..first_row + rows.len(), kv_head * kv_len..(kv_head + 1) * kv_len);
         Self {
             query: self.query.row_range(rows.clone()),
-            key: self.key.row_range(keys.clone()),
-            value: self.value.row_range(keys),
+            key: self.key.range(keys.clone()),
+            value: self.value.range(keys),
             out: self.out.row_range(rows),
             first_row,
             ..*self

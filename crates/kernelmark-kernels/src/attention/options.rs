@@ -58,9 +58,14 @@ impl AttentionOptions {
         Self { scale, ..self }
     }
 
-    pub(super) fn check(&self, [query, key, value, out]: [&[f32]; 4]) -> Result<(), Error> {
+    /// An element of the keys and values counts `per_element` in their lengths.
+    pub(super) fn check(
+        &self,
+        [query, key, value, out]: [usize; 4],
+        per_element: usize,
+    ) -> Result<(), Error> {
         let query_len = product(&[self.heads, self.q_len, self.dim])?;
-        let key_len = product(&[self.kv_heads, self.kv_len, self.dim])?;
+        let key_len = product(&[self.kv_heads, self.kv_len, self.dim, per_element])?;
         if !self.heads.is_multiple_of(self.kv_heads) {
             return Err(Error::InvalidShape("heads is not a multiple of kv_heads"));
         }
@@ -70,10 +75,10 @@ impl AttentionOptions {
         if self.causal && self.q_len > self.kv_len {
             return Err(Error::InvalidShape("causal attention cannot have more queries than keys"));
         }
-        expect("the length of query", query.len(), query_len)?;
-        expect("the length of key", key.len(), key_len)?;
-        expect("the length of value", value.len(), key_len)?;
-        expect("the length of out", out.len(), query_len)
+        expect("the length of query", query, query_len)?;
+        expect("the length of key", key, key_len)?;
+        expect("the length of value", value, key_len)?;
+        expect("the length of out", out, query_len)
     }
 
     /// How many keys a query sees. `row` counts on through consecutive heads.

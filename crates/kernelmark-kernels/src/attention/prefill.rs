@@ -5,6 +5,7 @@
 
 use super::Task;
 use super::online::Running;
+use super::rows::Rows;
 use crate::gemm::{Panels, Strip, TILE_ROWS, pack, packed_len, strips};
 use crate::matrix::View;
 use crate::scratch::Scratch;
@@ -26,7 +27,10 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, scratch: &mut Scratc
         |rows: std::ops::Range<usize>| rows.map(|row| task.visible_keys(row)).max().unwrap_or(0);
     let packed_keys = scratch.a.reserve(packed_len::<S>(dim, block));
     let packed_values = scratch.b.reserve(packed_len::<S>(block, dim));
-    let scores = View::new(scratch.c.reserve(TILE_ROWS * block), TILE_ROWS, block, block);
+    let widened_rows = if matches!(key, Rows::Floats(_)) { 0 } else { dim };
+    let scores = scratch.c.reserve((TILE_ROWS + widened_rows) * block);
+    let widened = scores.wrapping_add(TILE_ROWS * block);
+    let scores = View::new(scores, TILE_ROWS, block, block);
     let mut running = [Running::START; MOST_ROWS];
 
     // SAFETY: the views are live, and the scratch is sized for a whole block.
@@ -35,8 +39,9 @@ pub(super) unsafe fn attend<S: Simd>(s: S, task: &Task<'_>, scratch: &mut Scratc
         || unsafe {
             for keys in blocks(0..most_visible(0..query.rows), block) {
                 let key_panels: Panels =
-                    pack(s, key.row_range(keys.clone()).transposed(), packed_keys);
-                let value_panels = pack(s, value.row_range(keys.clone()), packed_values);
+                    pack(s, key.range(keys.clone()).as_floats(widened).transposed(), packed_keys);
+                let value_panels =
+                    pack(s, value.range(keys.clone()).as_floats(widened), packed_values);
                 let in_block = |visible: usize| visible.clamp(keys.start, keys.end) - keys.start;
                 for rows in strips(0..query.rows) {
                     let width = in_block(most_visible(rows.clone()));

@@ -13,8 +13,8 @@ use std::ops::Range;
 
 use super::direct;
 use super::epilogue::Epilogue;
+use super::in_cache;
 use super::lookahead::{Lookahead, TERMS_PER_TURN};
-use super::near;
 use super::pack::{Panels, pack, packed_len, stage, transpose};
 use super::plan::{BAND, Blocking, Panelwise, even_block, is_direct, is_wide, reads_in_place};
 use super::problem::{Problem, Rhs};
@@ -211,7 +211,7 @@ impl<S: Simd> Worker<'_, S> {
                     } else if block.prefetches {
                         strip.multiply(s);
                     } else {
-                        near::multiply(s, &strip);
+                        in_cache::multiply_strips(s, &strip);
                     }
                     let tiles = panels * rows.len().div_ceil(TILE_ROWS);
                     tally.end(began, Stage::Micro, tiles, 2 * rows.len() * c.cols * a.cols);

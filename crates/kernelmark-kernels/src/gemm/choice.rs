@@ -1,7 +1,8 @@
 //! The rules that choose how a product lies in the vector lanes, and how threads share it.
 
+use super::distant_dots;
 use super::dots::DOT_ROWS;
-use super::plan::{BAND, MOST_ROWS, is_near, is_wide};
+use super::plan::{BAND, MOST_ROWS, fits_in_l2, is_wide};
 use super::problem::{Problem, Rhs};
 use super::tile::{TILE_ROWS, tile_cols};
 use crate::caches::Capacity;
@@ -32,9 +33,12 @@ pub(super) fn lanes<S: Simd>(problem: &Problem, b: View, capacity: Capacity) -> 
     if a_is_rows && b_is_rows && n >= tile_cols::<S>() {
         return Lanes::Row;
     }
+    if a_is_rows && !b_is_rows && distant_dots::suits::<S>([m, n, k], capacity) {
+        return Lanes::Terms;
+    }
     let price = |is_paid: bool, cycles: f32| if is_paid { cycles } else { 0.0 };
-    // The operand that is broadcast may need no copy if it is near, and waits on memory if not.
-    let broadcast = if is_near(problem, capacity) { 0.25 } else { 0.5 };
+    // The operand that is broadcast may need no copy if it is in L2, and waits on memory if not.
+    let broadcast = if fits_in_l2(problem, capacity) { 0.25 } else { 0.5 };
     let by_row = tile_cycles::<S>(
         [m, n, k],
         price(!a_is_rows, broadcast),

@@ -1,7 +1,7 @@
 //! A product so small that its operands are read where they lie, with no blocks to plan.
 
 use super::epilogue::Epilogue;
-use super::near;
+use super::in_cache;
 use super::pack::Panels;
 use super::problem::{Problem, Rhs};
 use super::profile::{Stage, Tally};
@@ -20,7 +20,10 @@ pub(super) unsafe fn multiply<S: Simd>(s: S, problem: &Problem, b: View, tally: 
     let began = tally.begin();
     // SAFETY: the caller's promise.
     unsafe {
-        near::multiply(s, &Strip { a, b: Panels::in_place(b), c, alpha, beta, lookahead: None });
+        in_cache::multiply_strips(
+            s,
+            &Strip { a, b: Panels::in_place(b), c, alpha, beta, lookahead: None },
+        );
         let tiles = c.rows.div_ceil(TILE_ROWS) * c.cols.div_ceil(tile_cols::<S>());
         tally.end(began, Stage::Micro, tiles, problem.flops());
         if !epilogue.is_none() {

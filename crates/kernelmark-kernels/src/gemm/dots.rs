@@ -2,10 +2,12 @@
 //! and B's columns are contiguous, and leaves no lane idle however few the columns are.
 
 use super::blocked::{Worker, spread_stride};
+use super::distant_dots;
 use super::pack::stage;
 use super::plan::even_block;
 use super::problem::Problem;
 use super::profile::Stage;
+use crate::caches::Capacity;
 use crate::matrix::View;
 use crate::simd::{LINE, Simd, for_each_vector};
 use crate::team::blocks;
@@ -43,7 +45,7 @@ impl<S: Simd> Worker<'_, S> {
                 let Problem { a, c, alpha, beta, epilogue, .. } =
                     problem.rectangle(rows, 0..c.cols);
                 let began = self.scratch.tally.begin();
-                let tiles = Dots { a, columns, c, alpha, beta }.multiply(self.s);
+                let tiles = Dots { a, columns, c, alpha, beta }.multiply(self.s, self.capacity);
                 self.scratch.tally.end(began, Stage::Micro, tiles, 2 * c.rows * c.cols * a.cols);
                 epilogue.apply(self.s, c);
             }
@@ -53,12 +55,12 @@ impl<S: Simd> Worker<'_, S> {
 }
 
 /// `c = alpha·a·columnsᵀ + beta·c`.
-struct Dots {
-    a: View,
-    columns: View,
-    c: View,
-    alpha: f32,
-    beta: f32,
+pub(super) struct Dots {
+    pub a: View,
+    pub columns: View,
+    pub c: View,
+    pub alpha: f32,
+    pub beta: f32,
 }
 
 impl Dots {
@@ -67,8 +69,14 @@ impl Dots {
     /// # Safety
     /// The three matrices are row-major and their shapes agree, no side is zero,
     /// `a` and `columns` are readable and `c` is writable.
-    unsafe fn multiply<S: Simd>(&self, s: S) -> usize {
-        let (mut col, mut tiles) = (0, 0);
+    pub(super) unsafe fn multiply<S: Simd>(&self, s: S, capacity: Capacity) -> usize {
+        let is_distant =
+            distant_dots::suits::<S>([self.c.rows, self.c.cols, self.a.cols], capacity);
+        let (mut col, mut tiles) = match is_distant {
+            // SAFETY: the caller's promise.
+            true => unsafe { self.multiply_distant(s) },
+            false => (0, 0),
+        };
         while col < self.c.cols {
             // SAFETY: each arm has that many columns left.
             col += unsafe {

@@ -4,11 +4,12 @@ mod balance;
 mod blocked;
 mod choice;
 mod direct;
+mod distant_dots;
 mod dots;
 mod epilogue;
 mod grid;
+mod in_cache;
 mod lookahead;
-mod near;
 mod options;
 mod pack;
 mod panelwise;
@@ -16,6 +17,7 @@ mod plan;
 mod problem;
 mod profile;
 mod split_k;
+mod streamed;
 mod strip;
 mod thin_edge;
 mod threaded;
@@ -140,6 +142,10 @@ unsafe fn solve<S: Simd>(
             Rhs::Plain(b) if is_auto && (m == 1 || n == 1) => {
                 vector::multiply(s, team, problem, b);
                 "gemv"
+            }
+            Rhs::Plain(b) if is_auto && streamed::is_preferred::<S>(problem, b, team.capacity) => {
+                streamed::multiply(s, team, problem, b);
+                "streamed"
             }
             Rhs::Plain(_) if strategy == Strategy::BroadcastB || lanes == Lanes::Column => {
                 threaded::broadcast_b(s, team, problem);

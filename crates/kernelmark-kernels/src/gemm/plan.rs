@@ -40,7 +40,7 @@ fn is_near_multiple(stride: usize, period: usize) -> bool {
 
 /// Whether the operands stay in L2.
 #[inline]
-pub(super) fn is_near(problem: &Problem, capacity: Capacity) -> bool {
+pub(super) fn fits_in_l2(problem: &Problem, capacity: Capacity) -> bool {
     let [m, n, k] = problem.shape();
     m * k + k * n + m * n <= capacity.l2 / 2
 }
@@ -68,7 +68,7 @@ impl Blocking {
     #[inline]
     pub(super) fn new<S: Simd>(problem: &Problem, capacity: Capacity) -> Self {
         let [m, n, k] = problem.shape();
-        let prefetches = !is_near(problem, capacity);
+        let prefetches = !fits_in_l2(problem, capacity);
         let reads_rows_of_b = matches!(problem.b, Rhs::Plain(b) if b.is_row_major());
         // A quarter of L2 for the block leaves room for the next one to arrive, for A and C to
         // pass through, and for pages that the system happened to map to the same sets.
@@ -139,7 +139,7 @@ pub(super) fn is_direct<S: Simd>(problem: &Problem, b: View, capacity: Capacity)
     let [m, _, k] = problem.shape();
     b.is_row_major()
         && k <= Blocking::full_depth(capacity)
-        && is_near(problem, capacity)
+        && fits_in_l2(problem, capacity)
         && reads_in_place::<S>(m, b, capacity)
         && (problem.a.is_row_major() || columns_stay_in_l1(problem.a, capacity))
 }
@@ -148,7 +148,7 @@ pub(super) fn is_direct<S: Simd>(problem: &Problem, b: View, capacity: Capacity)
 fn reads_transposed_a<S: Simd>(problem: &Problem, capacity: Capacity) -> bool {
     let packs_in_a_strip =
         problem.c.rows > TILE_ROWS && matches!(problem.b, Rhs::Plain(b) if b.is_row_major());
-    !packs_in_a_strip && is_near(problem, capacity) && columns_stay_in_l1(problem.a, capacity)
+    !packs_in_a_strip && fits_in_l2(problem, capacity) && columns_stay_in_l1(problem.a, capacity)
 }
 
 /// Whether a strip of a transposed A, which takes a line for each term, is still there for the next.

@@ -24,8 +24,8 @@ pub struct ProfileLevel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GemmProfile {
-    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `split-k`, `dots` or `gemv`. It is
-    /// `empty` if a side is zero.
+    /// What ran: `private-b`, `shared-b`, `broadcast-b`, `split-k`, `dots`, `streamed` or `gemv`.
+    /// It is `empty` if a side is zero.
     pub path: &'static str,
     /// How many threads had a part.
     pub threads: usize,

@@ -18,14 +18,33 @@ pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem,
     let partials = View::new(team.shared.reserve(threads * m * stride), threads * m, n, stride);
     let piece = |part: usize| Problem {
         c: partials.row_range(part * m..(part + 1) * m),
+        alpha: 1.0,
         beta: 0.0,
         epilogue: Epilogue::NONE,
         ..problem.terms(share(k, LINE, threads, part))
     };
-    // SAFETY: each piece has a partial sum of its own.
-    unsafe { solve_pieces(s, team, threads, piece) };
-    team.split(m, 1, threads * m * n, |rows, _| {
-        let Problem { c, beta, epilogue, .. } = problem.rectangle(rows.clone(), 0..n);
+    // SAFETY: each piece has a partial sum of its own, which is then complete.
+    unsafe {
+        solve_pieces(s, team, threads, piece);
+        add_up(s, team, problem, partials, threads);
+    }
+}
+
+/// Finishes C from `parts` partial sums, evenly spaced below each other.
+///
+/// # Safety
+/// The problem is live, and `partials` is row-major and readable.
+pub(super) unsafe fn add_up<S: Simd>(
+    s: S,
+    team: &mut Team,
+    problem: &Problem,
+    partials: View,
+    parts: usize,
+) {
+    let [m, n, _] = problem.shape();
+    let apart = partials.rows / parts * partials.row_step;
+    team.split(m, 1, parts * m * n, |rows, _| {
+        let Problem { c, alpha, beta, epilogue, .. } = problem.rectangle(rows.clone(), 0..n);
         let wide = s.quad();
         // SAFETY: the partial sums are complete, and only this thread has these rows of C.
         s.vectorize(
@@ -43,11 +62,9 @@ pub(super) unsafe fn multiply<S: Simd>(s: S, team: &mut Team, problem: &Problem,
                             } else {
                                 wide.mul(wide.splat(beta), wide.load_first(out.add(at), count))
                             };
-                            for part in 0..threads {
-                                sum = wide.add(
-                                    sum,
-                                    wide.load_first(first.add(part * m * stride + at), count),
-                                );
+                            for part in 0..parts {
+                                let partial = wide.load_first(first.add(part * apart + at), count);
+                                sum = wide.mul_add(wide.splat(alpha), partial, sum);
                             }
                             wide.store_first(out.add(at), count, sum);
                         },

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::in_cache;
 use super::lookahead::Lookahead;
-use super::near;
 use super::pack::Panels;
 use super::tile::{Feed, TILE_ROWS, Tile, tile_cols};
 use crate::matrix::View;
@@ -43,7 +43,7 @@ pub(crate) struct Strip {
     pub c: View,
     pub alpha: f32,
     pub beta: f32,
-    /// `None` where the operands are near enough that prefetching only takes issue slots.
+    /// `None` where the operands are in cache, so that prefetching only takes issue slots.
     pub lookahead: Option<Lookahead>,
 }
 
@@ -55,7 +55,7 @@ impl Strip {
         // SAFETY: the caller's promise, and each arm has the right number of rows.
         unsafe {
             match self.c.rows {
-                _ if self.lookahead.is_none() => near::multiply(s, self),
+                _ if self.lookahead.is_none() => in_cache::multiply_strips(s, self),
                 1 => self.plain::<S, 1>(s),
                 2 => self.plain::<S, 2>(s),
                 3 => self.plain::<S, 3>(s),

@@ -12,6 +12,7 @@ mod loops;
 mod neon;
 mod pair;
 mod portable;
+pub(crate) mod words;
 
 pub(crate) use loops::{for_each_vector, for_each_vector_backward, prefetch_vector};
 pub(crate) use pair::Pair;

@@ -1,6 +1,6 @@
 //! Attention, on the decode and the prefill path.
 
-use kernelmark_kernels::AttentionOptions;
+use kernelmark_kernels::{AttentionOptions, Engine, Half};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -53,6 +53,42 @@ fn check(options: AttentionOptions, seed: u64, thread_counts: impl IntoIterator<
         for (i, &(y, tolerance)) in expected.iter().enumerate() {
             assert_near(&engine, i, out[i], y, tolerance);
         }
+    }
+}
+
+fn check_halves(half: Half, options: AttentionOptions, seed: u64, threads: usize) {
+    let (random, mut plain) = (&mut Random(seed), Engine::new(1).unwrap());
+    let query = random.floats(options.heads * options.q_len * options.dim);
+    let [(key, key_bytes), (value, value_bytes)] = [(); 2].map(|()| {
+        let mut floats = random.floats(options.kv_heads * options.kv_len * options.dim);
+        let mut bytes = vec![0; 2 * floats.len()];
+        plain.narrow(half, &floats, &mut bytes).unwrap();
+        plain.widen(half, &bytes, &mut floats).unwrap();
+        (floats, bytes)
+    });
+    let expected = reference(&query, &key, &value, &options);
+    for mut engine in engines(threads) {
+        let (mut out, cache) = (Guarded::nan(query.len()), [&key_bytes[..], &value_bytes]);
+        engine.attention_over_halves(&query, half, cache, &mut out, &options).unwrap();
+        for (i, &(y, tolerance)) in expected.iter().enumerate() {
+            assert_near(&engine, i, out[i], y, tolerance);
+        }
+        let cut = cache.map(|bytes| &bytes[1..]);
+        assert!(engine.attention_over_halves(&query, half, cut, &mut out, &options).is_err());
+    }
+}
+
+proptest! {
+    #![proptest_config(config(60))]
+
+    #[test]
+    fn any_shape_over_keys_and_values_in_16_bits(
+        (kv_heads, group) in (1..=3_usize, 1..=3_usize), q_len in select(&[1, 1, 2, 19_usize]),
+        (kv_len, dim) in (size(1200), size(140)), half in select(&[Half::F16, Half::Bf16]),
+        causal: bool, threads in 1..=3_usize, seed: u64,
+    ) {
+        let options = AttentionOptions::new(kv_heads * group, q_len, kv_len.max(q_len), dim);
+        check_halves(half, options.kv_heads(kv_heads).causal(causal).scale(0.5), seed, threads);
     }
 }
 

@@ -222,6 +222,24 @@ fn a_few_rows_by_a_large_b() {
 }
 
 #[test]
+fn every_height_that_streams_a_large_b_in_either_layout() {
+    // Over 2 MiB, which is more than most L2s hold, with ragged passes, tiles and slices.
+    let (n, k) = (1075, 515);
+    let threads: &[usize] = if is_emulated() { &[2] } else { &[1, 3] };
+    let heights: &[usize] = if is_emulated() { &[3, 7] } else { &[2, 3, 4, 5, 6, 7, 8, 13, 16] };
+    for (&m, b_is_transposed) in heights.iter().flat_map(|m| [(m, false), (m, true)]) {
+        if m <= 6 || !b_is_transposed {
+            let case = Case::fused([m, n, k], [m % 4 == 0 && !b_is_transposed, b_is_transposed]);
+            Case { gaps: [1, m % 3, 3], ..case }.check(threads.iter().copied());
+        }
+    }
+    if !is_emulated() {
+        // Sums that are too wide for L2 at once.
+        Case::fused([8, 17_000, 130], [false; 2]).check([1, 2]);
+    }
+}
+
+#[test]
 fn a_thin_edge_in_every_layout() {
     for transposed in [[false, false], [true, false], [false, true], [true, true]] {
         for n in [17, 66, 67, 84, 133] {

@@ -7,7 +7,9 @@
 mod api;
 mod attention;
 mod elementwise;
+mod formats;
 mod gemm;
 mod guarded;
+mod linear;
 mod rows;
 mod support;

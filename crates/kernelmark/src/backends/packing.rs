@@ -16,7 +16,7 @@ pub struct Field {
 }
 
 /// Fields that are named as padding may be left out. The error goes on from the structure's name.
-pub fn pack(scalars: &[Scalar], fields: &[Field], size: usize) -> Result<Vec<u8>, String> {
+pub fn pack(scalars: &[&Scalar], fields: &[Field], size: usize) -> Result<Vec<u8>, String> {
     let is_padding = |field: &&Field| {
         field.name.starts_with('_')
             || ["pad", "padding", "unused"].contains(&field.name.trim_end_matches(char::is_numeric))

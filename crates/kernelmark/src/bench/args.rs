@@ -6,7 +6,8 @@ use kernelmark_core::suggest::unknown;
 use kernelmark_core::{Error, Result};
 use lexopt::Arg::{Long, Short, Value};
 
-use crate::harness::{FLAGS, Flag, Settings};
+use crate::front::{FLAGS, Flag};
+use crate::session::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Action {
@@ -42,10 +43,10 @@ const OWN_FLAGS: [(&str, &str); 5] = [
 
 pub(super) fn help() -> String {
     let shared = flags()
-        .map(|flag| (format!("{} {}", flag.name, flag.value.unwrap_or_default()), flag.help));
+        .map(|flag| (format!("{} {}", flag.name, flag.value.unwrap_or_default()), flag.help()));
     let lines = OWN_FLAGS
         .into_iter()
-        .map(|(usage, help)| (usage.to_owned(), help))
+        .map(|(usage, help)| (usage.to_owned(), help.to_owned()))
         .chain(shared)
         .map(|(usage, help)| format!("  --{usage:<21}{help}\n"));
     format!(

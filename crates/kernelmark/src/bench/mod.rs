@@ -1,4 +1,4 @@
-//! The `cargo bench` entry: a program's own cases and kernels, under the command line's harness.
+//! The `cargo bench` entry: a program's own cases and kernels, run as the command would run them.
 
 mod args;
 
@@ -6,14 +6,19 @@ use std::collections::HashSet;
 use std::hint::black_box;
 use std::process::ExitCode;
 
-use kernelmark_core::device::{Kernel, KernelChoice};
+use kernelmark_core::device::{Device, Kernel, KernelChoice};
 use kernelmark_core::patterns::parse_cases;
 use kernelmark_core::{Error, Operation, Problem, Result, ToProblem};
 
 use self::args::{Action, Args};
-use crate::harness::{
-    self, BENCH_MARKER, Catalog, Contender, DeviceChoice, Exit, Job, Mode, Program, Task, Terminal,
-};
+use crate::backends::{DeviceChoice, validate_kernel};
+use crate::front;
+use crate::measure::{Catalog, Contender, Mode, Task};
+use crate::present::{Exit, Terminal};
+use crate::session::{Job, Sweep};
+use crate::tools::builds::BENCH_MARKER;
+use crate::tools::serve_if_worker;
+use crate::worker::WorkerCommand;
 use crate::{Fallible, FnKernel};
 
 /// The cases and kernels of a bench target with `harness = false`.
@@ -38,6 +43,13 @@ use crate::{Fallible, FnKernel};
 #[derive(Default)]
 pub struct Bench<'a> {
     groups: Vec<Group<'a>>,
+    /// It is `None` for the CPU.
+    device: Option<BenchDevice<'a>>,
+}
+
+enum BenchDevice<'a> {
+    Named(String),
+    Own(String, Box<dyn Fn() -> Result<Box<dyn Device>> + 'a>),
 }
 
 /// Some cases, and the kernels to run on each.
@@ -77,7 +89,7 @@ impl<'a> Group<'a> {
         let choice = |entrant: &Entrant| match entrant {
             Entrant::Own(kernel) => Ok(KernelChoice::named(kernel.name(), kernel.threads())),
             Entrant::BuiltIn(name) => KernelChoice::parse(name, threads)
-                .and_then(|choice| harness::validate_kernel(&choice).map(|()| choice)),
+                .and_then(|choice| validate_kernel(&choice).map(|()| choice)),
         };
         if self.kernels.is_empty() {
             Ok(vec![KernelChoice::named("tuned", threads)])
@@ -91,6 +103,34 @@ impl<'a> Bench<'a> {
     /// A bench with no cases yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Runs every case on the device of this name, such as `wgpu` or `cuda:1`, and not on the CPU.
+    /// Closures over slices need the CPU, so add kernels with [`Group::with`] or
+    /// [`Group::built_in`].
+    pub fn device(&mut self, name: &str) -> &mut Self {
+        self.device = Some(BenchDevice::Named(name.to_owned()));
+        self
+    }
+
+    /// Runs every case on a device of your own, such as a wgpu device with the features that your
+    /// kernels need. `open` is called once in each case's process, and `name` is for the table.
+    pub fn own_device<D: Device>(
+        &mut self,
+        name: &str,
+        open: impl Fn() -> Result<D> + 'a,
+    ) -> &mut Self {
+        let open = move || open().map(|device| Box::new(device) as _);
+        self.device = Some(BenchDevice::Own(name.to_owned(), Box::new(open)));
+        self
+    }
+
+    fn device_choice(&self) -> Result<DeviceChoice> {
+        match &self.device {
+            None => Ok(DeviceChoice::host()),
+            Some(BenchDevice::Named(name)) => name.parse(),
+            Some(BenchDevice::Own(name, _)) => Ok(DeviceChoice::first_of(name)),
+        }
     }
 
     /// Adds cases of a built-in pattern, spelt as on the command line: `matmul:size={64,128}`.
@@ -127,7 +167,7 @@ impl<'a> Bench<'a> {
     #[must_use = "return it from `main`, or a wrong kernel will not fail the run"]
     pub fn run(self) -> ExitCode {
         black_box(BENCH_MARKER);
-        harness::serve_if_worker(&self);
+        serve_if_worker(&self);
         Exit::report(
             Args::parse(std::env::args_os().skip(1)).and_then(|args| self.coordinate(&args)),
         )
@@ -169,14 +209,10 @@ impl<'a> Bench<'a> {
             Action::Once => Mode::Once,
             Action::List | Action::Test => Mode::Check,
         };
-        let mut jobs = Vec::new();
+        let (mut jobs, device) = (Vec::new(), self.device_choice()?);
         for (case, mut kernels) in self.cases(settings.options.threads)? {
             kernels.retain(|kernel| args.selects(case, &kernel.to_string()));
-            let contender = |kernel: &KernelChoice| Contender {
-                source: None,
-                kernel: kernel.clone(),
-                device: DeviceChoice::cpu(),
-            };
+            let contender = |kernel: &KernelChoice| Contender::new(kernel.clone(), device.clone());
             let line_ups: Vec<Vec<Contender>> = match &kernels[..] {
                 [baseline, others @ ..] if mode == Mode::Time && !others.is_empty() => {
                     others.iter().map(|other| vec![contender(baseline), contender(other)]).collect()
@@ -201,10 +237,11 @@ impl<'a> Bench<'a> {
                 Error::invalid("no case is selected").with_help("see the names with --list");
             return if args.action == Action::Test { Ok(Exit::FINE) } else { Err(nothing) };
         }
-        let program = Program::this(std::env::args_os().skip(1).collect())?;
-        harness::run(settings, &[&program], jobs, Vec::new(), &mut |job| {
+        let program = WorkerCommand::this(std::env::args_os().skip(1).collect())?;
+        let sweep = Sweep::new(jobs, std::slice::from_ref(&program), |job| {
             if mode == Mode::Once { job.here(self) } else { job.in_worker(&program, settings) }
-        })
+        });
+        front::run(settings, sweep)
     }
 
     fn find(&self, case: &str) -> Option<(&Group<'a>, &dyn ToProblem)> {
@@ -231,6 +268,17 @@ impl Catalog for Bench<'_> {
             Entrant::Own(kernel) if kernel.name() == name => Some(kernel.as_ref() as &dyn Kernel),
             _ => None,
         })
+    }
+
+    /// A comparison of two builds does not know their devices, so its tasks all name the CPU.
+    fn open_own_device(&self) -> Option<Result<Box<dyn Device>>> {
+        match &self.device {
+            Some(BenchDevice::Own(_, open)) => Some(open()),
+            _ => self.device_choice().map_or_else(
+                |error| Some(Err(error)),
+                |choice| (!choice.is_host()).then(|| choice.open()),
+            ),
+        }
     }
 
     fn list(&self) -> Result<Vec<(String, KernelChoice)>> {

@@ -1,42 +1,58 @@
 //! Kernels in source files, which describe themselves in a header and need no host code.
 //!
-//! A `Header` and a case give a `Recipe`, and each backend's `file` module launches those.
+//! A `Header` and a case give a `Recipe`, which a backend's `Runner` launches. This layer knows no
+//! backend.
 
+mod adopt;
+mod argument;
 mod cache;
-mod catalog;
+mod cases;
+pub(crate) mod cpp;
 mod expression;
+mod functions;
 mod header;
+pub(crate) mod host;
 mod kernel;
 mod language;
+mod numpy;
 mod operation;
+mod problem_file;
 mod recipe;
-mod reference;
 mod runner;
 mod source;
 mod starter;
 mod tensors;
+mod wgsl;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use cache::Cache;
-pub use catalog::{Files, problems};
-pub(crate) use expression::Value;
+pub use adopt::adopt;
+pub(crate) use argument::unfit_element_types;
+pub use argument::{Argument, Scalar, ScalarType};
+pub use cache::cache_folder;
+pub(crate) use cache::{Cache, Draft};
+pub use cases::problems;
+pub use expression::Value;
+pub(crate) use functions::bodies;
 pub use kernel::FileKernel;
 use kernelmark_core::device::KernelChoice;
 use kernelmark_core::random::fingerprint;
-use kernelmark_core::{Error, Problem, Result};
+use kernelmark_core::{Error, Result};
 pub use language::{Language, is_kernel_file};
-pub(crate) use recipe::{Argument, Recipe, Scalar, ScalarType, Step, unfit_element_types};
-pub(crate) use runner::{Runner, excerpt};
+pub use problem_file::ProblemFile;
+pub use recipe::{Recipe, Step};
+pub use runner::{Inspection, Runner};
+pub(crate) use runner::{does_not_compile, ensure_no_architecture, excerpt, needs_its_device};
 pub(crate) use source::{Source, blank, line_one_of, mask, pattern};
 pub use starter::starter;
+pub(crate) use tensors::write_tensors;
 pub use tensors::{TensorFile, ensure_dump_is_writable};
+pub(crate) use wgsl::Expanded;
 
 use self::header::Header;
-use crate::backends::DeviceChoice;
 
-/// A kernel in a `.c`, `.wgsl`, `.cu`, `.hip` or `.metal` file, or one that a `.toml` describes.
+/// A kernel in a `.c`, `.cpp`, `.wgsl`, `.cu`, `.hip` or `.metal` file, or one that a `.toml` describes.
 ///
 /// ```no_run
 /// use kernelmark::{BenchOptions, KernelFile, open_device, run_kernel};
@@ -48,7 +64,12 @@ use crate::backends::DeviceChoice;
 /// # Ok::<(), kernelmark::Error>(())
 /// ```
 ///
-/// The kernel then runs in your process, and takes that with it if it crashes.
+/// # Trust
+///
+/// Running a kernel file is like running a program, so run only files that you trust. The kernel
+/// runs in your process, outside Rust's guarantees: if its code is wrong, or its header misstates
+/// its arguments, it can corrupt memory or crash the process. Only WGSL has bounds checks, and
+/// `bounds_checks=off` removes them.
 #[derive(Clone, Debug)]
 pub struct KernelFile(Arc<Contents>);
 
@@ -70,7 +91,7 @@ impl KernelFile {
     fn read(path: &Path, follows_reference: bool) -> Result<Self> {
         let name = path.display().to_string();
         let language = Language::of(path);
-        if language == Some(Language::Ready) || !is_kernel_file(&name) {
+        if language.is_some_and(Language::is_built) || !is_kernel_file(&name) {
             return Err(Error::invalid(format!("{name} cannot describe itself")).with_help(
                 format!(
                     "pass a {}, or a .toml that names this file as its `source`",
@@ -132,14 +153,11 @@ impl KernelFile {
         &self.header().pattern
     }
 
-    /// The backend that its language implies, for [`open_device`](crate::open_device).
-    pub fn backend(&self) -> &'static str {
-        self.header().language.backends()[0]
-    }
-
-    /// One case of its pattern, with the reference or expected tensors that the header names.
-    pub fn problem(&self, case: &str) -> Result<Problem> {
-        catalog::problem(case, &[(self.kernel("")?, self.device())], None)
+    /// Whether it or its reference declares the operation. A built-in pattern of the same name then
+    /// means nothing to it, so a release that adds one breaks no file.
+    #[doc(hidden)]
+    pub fn has_own_operation(&self) -> bool {
+        self.header().has_own_operation()
     }
 
     /// The kernel with these settings, such as `TILE=32,threads=2`. Other tunables have their first
@@ -160,10 +178,16 @@ impl KernelFile {
         self.header().language
     }
 
-    /// The device that it implies.
+    /// Whether it or its reference is in Python, and so must run in a Python worker.
     #[doc(hidden)]
-    pub fn device(&self) -> DeviceChoice {
-        DeviceChoice { backend: self.backend().to_owned(), index: 0 }
+    pub fn needs_python(&self) -> bool {
+        self.language() == Language::Python || self.reference().is_some_and(Self::needs_python)
+    }
+
+    /// Where its source is, in full.
+    #[doc(hidden)]
+    pub fn source_path(&self) -> PathBuf {
+        self.source().folder.join(&self.source().name)
     }
 
     #[doc(hidden)]
@@ -197,11 +221,11 @@ impl KernelFile {
         &self.header().flags
     }
 
-    fn header(&self) -> &Header {
+    pub(crate) fn header(&self) -> &Header {
         &self.0.header
     }
 
-    fn reference(&self) -> Option<&Self> {
+    pub(crate) fn reference(&self) -> Option<&Self> {
         self.0.reference.as_ref()
     }
 }
@@ -226,6 +250,6 @@ pub fn rehearse(text: &str, extension: &str, case: &str) -> Result<()> {
     for problem in problems(&[format!("{}:{case}", file.pattern())], &[&file])?.iter().take(2) {
         kernel.recipe(problem)?;
     }
-    file.source().with_constants(&kernel.tunables);
+    Expanded::new(file.source(), &kernel.tunables, &Default::default())?;
     file.source().with_macros(&kernel.tunables).map(drop)
 }

@@ -26,7 +26,7 @@ impl<'a> Declared<'a> {
             files.iter().flat_map(|file| file.reference().into_iter().chain([*file]));
         let headers: Vec<_> = with_references
             .map(KernelFile::header)
-            .filter(|header| header.pattern == pattern)
+            .filter(|header| header.pattern == pattern && header.has_own_operation())
             .collect();
         let defining = *headers.iter().find(|header| header.operands().next().is_some())?;
         Some(Self { headers, defining })
@@ -38,8 +38,10 @@ impl<'a> Declared<'a> {
         for header in [self.defining].iter().chain(&self.headers) {
             let tensors =
                 header.tensors.iter().chain(self.defining.operands()).map(|tensor| &tensor.name);
-            let taken: Vec<&String> =
-                tensors.chain(header.tunables.iter().map(|tunable| &tunable.0)).collect();
+            // A define may pass a key on under its own name.
+            let defines = header.defines.iter().filter(|(name, value)| *name != value.to_string());
+            let macros = header.tunables.iter().map(|it| &it.0).chain(defines.map(|it| &it.0));
+            let taken: Vec<&String> = tensors.chain(macros).collect();
             for expression in header.expressions() {
                 for name in expression.names() {
                     let is_taken =
@@ -51,6 +53,13 @@ impl<'a> Declared<'a> {
             }
         }
         keys
+    }
+
+    /// Settings that give `value` to each key that has no default.
+    pub fn settings_with_each(&self, value: &str) -> String {
+        let defaults = || self.headers.iter().flat_map(|header| &header.defaults);
+        let needed = self.keys().into_iter().filter(|key| defaults().all(|it| it.0 != key.0));
+        needed.map(|key| format!("{}={value}", key.0)).collect::<Vec<_>>().join(",")
     }
 
     /// A problem for each case that `settings` stands for, as in `tokens={1,128},dim=64`.
@@ -161,6 +170,7 @@ pub(super) fn spec_of(declaration: &Declaration, scope: &Scope) -> Result<Tensor
         .map_or_else(|| of_case.map_or(Ok(DType::F32), |word| word.to_string().parse()), Ok)?;
     let mut spec = TensorSpec::new(name, shape, dtype, *role);
     let is_read = matches!(role, Role::Input | Role::InOut);
+    spec.is_bounded = range.is_some();
     spec.range = match (range, dtype.integer_range()) {
         (Some([low, high]), None) => (low.real(scope)? as f32, high.real(scope)? as f32),
         (Some([low, high]), Some((least, most))) => {

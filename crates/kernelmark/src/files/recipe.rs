@@ -1,74 +1,16 @@
 //! A header worked out for one case and one configuration: all that a backend needs to launch it.
 
 use kernelmark_core::suggest::unknown;
-use kernelmark_core::{DType, Error, Problem, Result, Role, TensorSpec};
+use kernelmark_core::{Error, Problem, Result, Role, TensorSpec};
 
-use super::KernelFile;
+use super::argument::argument;
 use super::expression::{Expression, Scope, Value, is_name_part};
-use super::header::{Launch, Parameter};
+use super::header::{Header, Launch};
 use super::operation::{scope_of, spec_of};
+use super::{Argument, KernelFile, Language};
 
 /// Names that mean something in every header, or as a kernel's setting.
 pub const RESERVED: [&str; 6] = ["dtype", "threads", "null", "true", "false", "bounds_checks"];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ScalarType {
-    I32,
-    U32,
-    I64,
-    U64,
-    F32,
-    F64,
-    /// A pointer to nothing, for an optional tensor.
-    Null,
-}
-
-const SCALAR_TYPES: [(&str, ScalarType); 6] = [
-    ("i32", ScalarType::I32),
-    ("u32", ScalarType::U32),
-    ("i64", ScalarType::I64),
-    ("u64", ScalarType::U64),
-    ("f32", ScalarType::F32),
-    ("f64", ScalarType::F64),
-];
-
-impl ScalarType {
-    pub(super) fn named(name: &str) -> Result<Self> {
-        let known = SCALAR_TYPES.iter().find(|known| known.0 == name);
-        known
-            .map(|known| known.1)
-            .ok_or_else(|| unknown("type", name, SCALAR_TYPES.map(|known| known.0)))
-    }
-
-    pub fn name(self) -> &'static str {
-        SCALAR_TYPES.iter().find(|known| known.1 == self).map_or("null pointer", |known| known.0)
-    }
-
-    pub fn size(self) -> usize {
-        if matches!(self, Self::I32 | Self::U32 | Self::F32) { 4 } else { 8 }
-    }
-
-    pub fn is_real(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Scalar {
-    pub kind: ScalarType,
-    /// In the low bytes. A whole number is extended by its sign.
-    pub bits: u64,
-    /// As the header has it.
-    pub text: String,
-}
-
-#[derive(Clone, Debug)]
-pub enum Argument {
-    /// An index into [`Recipe::tensors`], and into each copy's bindings.
-    Tensor(usize),
-    Scalar(Scalar),
-    Group(Vec<Scalar>),
-}
 
 /// One launch.
 #[derive(Debug)]
@@ -81,14 +23,23 @@ pub struct Step {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    /// The blocks in a cluster, if it is launched with any.
+    pub cluster: Option<[u32; 3]>,
 }
 
 pub struct Recipe<'a> {
     pub file: &'a KernelFile,
-    pub tunables: &'a [(String, Value)],
+    /// The tunables, and then the defines.
+    pub macros: Vec<(String, Value)>,
+    /// The keys of the case, and the macros.
+    pub(super) scope: Scope,
     /// The problem's, and then the kernel's scratch.
     pub tensors: Vec<TensorSpec>,
     pub steps: Vec<Step>,
+    /// The input that the kernel overwrites, and the output that the steps are given in its stead.
+    pub in_place: Option<[usize; 2]>,
+    /// Each `__constant__` array, with the tensor that fills it.
+    pub constants: Vec<(&'a str, usize)>,
     pub threads: usize,
     /// For WGSL.
     pub checks_bounds: bool,
@@ -98,7 +49,7 @@ impl<'a> Recipe<'a> {
     /// Answers "unsupported" for another pattern, or a case that `require` rules out.
     pub(super) fn new(
         file: &'a KernelFile,
-        tunables: &'a [(String, Value)],
+        tunables: &[(String, Value)],
         threads: usize,
         problem: &Problem,
     ) -> Result<Self> {
@@ -110,9 +61,21 @@ impl<'a> Recipe<'a> {
                 problem.pattern()
             )));
         }
+        if header.has_own_operation() && problem.graph().is_some() {
+            return Err(Error::unsupported(format!(
+                "it declares its own {}, which is not the built-in pattern of that name",
+                header.pattern
+            )));
+        }
         let mut scope = scope_of(problem.params());
         scope.insert("threads".to_owned(), Value::Whole(threads as i64));
         scope.extend(tunables.iter().cloned());
+        let mut macros = tunables.to_vec();
+        for (name, written) in &header.defines {
+            let value = defined(written, &scope, header.language);
+            scope.entry(name.clone()).or_insert_with(|| value.clone());
+            macros.push((name.clone(), value));
+        }
         for condition in &header.require {
             if condition.whole(&scope)? == 0 {
                 return Err(Error::unsupported(format!(
@@ -137,12 +100,40 @@ impl<'a> Recipe<'a> {
                 }
             }
         }
-        let steps = header
-            .launches
-            .iter()
-            .map(|launch| step(launch, &scope, &tensors))
-            .collect::<Result<_>>()?;
-        Ok(Self { file, tunables, tensors, steps, threads, checks_bounds: true })
+        let steps = header.launches.iter().map(|launch| step(launch, header, &scope, &tensors));
+        let mut steps: Vec<Step> = steps.collect::<Result<_>>()?;
+        let in_place =
+            header.in_place.as_ref().map(|input| in_place(input, &tensors)).transpose()?;
+        let arguments = steps.iter_mut().flat_map(|step| &mut step.args);
+        for field in arguments.flat_map(Argument::fields_mut) {
+            if let (Argument::Tensor(index), Some([input, output])) = (field, in_place) {
+                *index = if *index == input { output } else { *index };
+            }
+        }
+        let constants =
+            header.constants.iter().map(|(array, tensor)| Ok((&**array, input(tensor, &tensors)?)));
+        let constants = constants.collect::<Result<_>>()?;
+        Ok(Self {
+            file,
+            macros,
+            scope,
+            tensors,
+            steps,
+            in_place,
+            constants,
+            threads,
+            checks_bounds: true,
+        })
+    }
+
+    /// Whether its entries are host functions that launch their own work on a GPU.
+    pub fn is_host_launched(&self) -> bool {
+        self.file.header().is_host_launched
+    }
+
+    /// The arguments of every step, with each structure's fields in its place.
+    pub fn fields(&self) -> impl Iterator<Item = &Argument> {
+        self.steps.iter().flat_map(|step| &step.args).flat_map(Argument::fields)
     }
 
     /// The error for an argument that the kernel cannot take, given what it `takes` there.
@@ -152,7 +143,8 @@ impl<'a> Recipe<'a> {
                 format!("the {} tensor `{}`", self.tensors[*index].dtype, self.tensors[*index].name)
             }
             Argument::Scalar(scalar) => format!("the {} `{}`", scalar.kind.name(), scalar.text),
-            Argument::Group(scalars) => format!("a list of {}", scalars.len()),
+            Argument::Group(fields) => format!("a list of {}", fields.len()),
+            Argument::Stream => "the stream".to_owned(),
         };
         step.disagreement(&format!(
             "argument {} is {given}, but `{}` {takes}",
@@ -170,18 +162,46 @@ impl Step {
     }
 }
 
-/// The C types that a pointer to such a tensor cannot be meant to have. Vectors, bytes and packed
-/// words are left out, since kernels rightly use those for anything.
-pub fn unfit_element_types(dtype: DType) -> &'static [&'static str] {
-    match (dtype.is_integer(), dtype.size()) {
-        (false, 4) => &["double", "int", "long", "long long", "short", "unsigned short"],
-        (true, 4) => &["float", "double", "long long"],
-        (true, 8) => &["float", "double", "int", "unsigned int"],
-        _ => &["float", "double"],
+/// A define is worked out if it is an expression in known names, and is otherwise taken as written.
+fn defined(written: &Value, scope: &Scope, language: Language) -> Value {
+    let Value::Word(text) = written else { return written.clone() };
+    let expression = Expression::parse(text, "").ok().filter(|expression| {
+        let names = expression.names();
+        !names.is_empty() && !names.iter().any(|name| ["true", "false"].contains(name))
+    });
+    match expression.and_then(|expression| expression.value(scope).ok()) {
+        Some(Value::Word(dtype)) if text == "dtype" => {
+            Value::Word(language.type_name(&dtype).into())
+        }
+        Some(value) => value,
+        None => text.parse().map_or_else(|_| written.clone(), Value::Whole),
     }
 }
 
-fn step(launch: &Launch, scope: &Scope, tensors: &[TensorSpec]) -> Result<Step> {
+/// The index of the tensor that `name` names, which the kernel must only read.
+fn input(name: &Expression, tensors: &[TensorSpec]) -> Result<usize> {
+    let is_input = |spec: &&TensorSpec| matches!(spec.role, Role::Input | Role::Parameter);
+    let index = tensors.iter().position(|spec| spec.name == name.text && is_input(&spec));
+    let inputs = tensors.iter().filter(is_input).map(|spec| &spec.name);
+    index.ok_or_else(|| unknown("input", &name.text, inputs).at(&name.place))
+}
+
+fn in_place(name: &Expression, tensors: &[TensorSpec]) -> Result<[usize; 2]> {
+    let index = input(name, tensors)?;
+    let from = &tensors[index];
+    let fits = |to: &TensorSpec| {
+        (from.role, to.role) == (Role::Input, Role::Output)
+            && (from.elements(), from.dtype) == (to.elements(), to.dtype)
+    };
+    let output = tensors.iter().position(fits).ok_or_else(|| {
+        Error::invalid(format!("the result cannot take the place of `{}`", from.name))
+            .at(&name.place)
+            .with_help("name an input of the result's size and type that is not a weight; an `out` that is read first, as saxpy's is, needs no `in_place`")
+    })?;
+    Ok([index, output])
+}
+
+fn step(launch: &Launch, header: &Header, scope: &Scope, tensors: &[TensorSpec]) -> Result<Step> {
     let within = |expression: &Expression, least: u32| {
         let value = expression.whole(scope)?;
         u32::try_from(value).ok().filter(|value| *value >= least).ok_or_else(|| {
@@ -198,96 +218,35 @@ fn step(launch: &Launch, scope: &Scope, tensors: &[TensorSpec]) -> Result<Step> 
         }
         Ok::<_, Error>(sides)
     };
+    let args = launch.args.iter().map(|parameter| argument(parameter, scope, tensors));
+    let args: Vec<Argument> = args.collect::<Result<_>>()?;
+    let holds_tensor = |argument: &Argument| matches!(argument, Argument::Group(fields) if fields.len() > argument.scalars().len());
+    if matches!(header.language, Language::Wgsl | Language::Metal) && args.iter().any(holds_tensor)
+    {
+        return Err(Error::invalid("a shader's structure holds only scalars")
+            .at(&launch.place)
+            .with_help("give the tensor a binding of its own"));
+    }
     Ok(Step {
-        entry: instantiate(&launch.entry, scope),
+        entry: instantiate(&launch.entry, scope, header.language),
         place: launch.place.clone(),
-        args: launch
-            .args
-            .iter()
-            .map(|parameter| argument(parameter, scope, tensors))
-            .collect::<Result<_>>()?,
+        args,
         grid: sides(&launch.grid)?,
         block: sides(&launch.block)?,
+        cluster: (!launch.cluster.is_empty()).then(|| sides(&launch.cluster)).transpose()?,
         shared_bytes: launch.shared_bytes.as_ref().map_or(Ok(0), |bytes| within(bytes, 0))?,
     })
 }
 
 /// Puts values for the names among an entry's template arguments.
-fn instantiate(entry: &str, scope: &Scope) -> String {
+fn instantiate(entry: &str, scope: &Scope, language: Language) -> String {
     let (name, arguments) = entry.split_at(entry.find('<').unwrap_or(entry.len()));
     let words = arguments.split_inclusive(|c| !is_name_part(c)).map(|piece| {
         let word = piece.trim_end_matches(|c| !is_name_part(c));
         let value = scope.get(word).filter(|_| !["true", "false"].contains(&word));
         let value = value.map_or(word.to_owned(), Value::to_string);
-        let value = match (word, value.as_str()) {
-            ("dtype", "f32") => "float",
-            ("dtype", "f16") => "half",
-            ("dtype", "bf16") => "__nv_bfloat16",
-            _ => &value,
-        };
+        let value = if word == "dtype" { language.type_name(&value) } else { &value };
         format!("{value}{}", &piece[word.len()..])
     });
     words.fold(name.to_owned(), |entry, word| entry + &word)
-}
-
-fn argument(parameter: &Parameter, scope: &Scope, tensors: &[TensorSpec]) -> Result<Argument> {
-    match parameter {
-        Parameter::Typed(kind, expression) => {
-            scalar(*kind, expression, scope).map(Argument::Scalar)
-        }
-        Parameter::Plain(expression) => {
-            let (text, names) = (&expression.text, tensors.iter().map(|tensor| &tensor.name));
-            if let Some(index) = names.clone().position(|name| name == text) {
-                return Ok(Argument::Tensor(index));
-            }
-            if text == "null" {
-                return Ok(Argument::Scalar(Scalar {
-                    kind: ScalarType::Null,
-                    bits: 0,
-                    text: text.clone(),
-                }));
-            }
-            if expression.names() == [text] && !scope.contains_key(text) {
-                return Err(
-                    unknown("tensor or key", text, names.chain(scope.keys())).at(&expression.place)
-                );
-            }
-            scalar(ScalarType::I32, expression, scope).map(Argument::Scalar)
-        }
-        Parameter::Group(members) => {
-            let member = |member: &Parameter| match argument(member, scope, tensors)? {
-                Argument::Scalar(scalar) => Ok(scalar),
-                _ => Err(member.expressions()[0].blame(
-                    Error::invalid("a nested list holds only scalars")
-                        .with_help("give the tensor a binding of its own"),
-                )),
-            };
-            members.iter().map(member).collect::<Result<_>>().map(Argument::Group)
-        }
-    }
-}
-
-fn scalar(kind: ScalarType, expression: &Expression, scope: &Scope) -> Result<Scalar> {
-    let bits = match kind {
-        ScalarType::F64 => Some(expression.real(scope)?.to_bits()),
-        ScalarType::F32 => Some(expression.real(scope)? as f32)
-            .filter(|real| real.is_finite())
-            .map(|real| real.to_bits().into()),
-        _ => {
-            let fits = |whole: &i64| match kind {
-                ScalarType::I32 => i32::try_from(*whole).is_ok(),
-                ScalarType::U32 => u32::try_from(*whole).is_ok(),
-                _ => kind == ScalarType::I64 || *whole >= 0,
-            };
-            Some(expression.whole(scope)?).filter(fits).map(|whole| whole as u64)
-        }
-    };
-    let bits = bits.ok_or_else(|| {
-        let wider = if kind.is_real() { "f64" } else { "i64" };
-        expression.blame(
-            Error::invalid(format!("its value overflows {}", kind.name()))
-                .with_help(format!("pass it as \"{wider}:{}\"", expression.text)),
-        )
-    })?;
-    Ok(Scalar { kind, bits, text: expression.text.clone() })
 }

@@ -1,16 +1,15 @@
-//! A kernel's text: reading it, finding its local includes, and giving it its tunables.
+//! A kernel's text: reading it, finding its local includes, and giving it its macros.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use kernelmark_core::text::to_utf8;
-use kernelmark_core::{Error, Result};
+use kernelmark_core::{Error, Result, input};
 use regex_lite::Regex;
 
 use super::Language;
 use super::expression::Value;
 
-const LARGEST: u64 = 256 << 20;
 const MOST_INCLUDES: usize = 10_000;
 
 #[derive(Debug)]
@@ -27,16 +26,15 @@ pub struct Source {
 }
 
 pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let cannot = |cause: &dyn std::fmt::Display| {
-        Error::invalid(format!("cannot read {}: {cause}", path.display()))
-    };
-    let metadata = path.metadata().map_err(|error| cannot(&error).with_help("check the path"))?;
-    if !metadata.is_file() || metadata.len() > LARGEST {
-        return Err(
-            cannot(&"it is not a plain file of at most 256 MiB").with_help("check the path")
-        );
+    // Opening a pipe would wait for ever.
+    if path.metadata().is_ok_and(|file| !file.is_file()) {
+        return Err(Error::invalid(format!(
+            "cannot read {}: it is not a plain file",
+            path.display()
+        ))
+        .with_help("check the path"));
     }
-    fs::read(path).map_err(|error| cannot(&error))
+    input::SOURCE.read(path)
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
@@ -52,7 +50,7 @@ pub fn pattern(text: &str) -> Regex {
 impl Source {
     pub(super) fn read(path: &Path, language: Language, flags: &[String]) -> Result<Self> {
         let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let is_ready = language == Language::Ready;
+        let is_ready = language.is_built();
         let mut source = Self {
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             folder: whole.parent().unwrap_or(&whole).to_owned(),
@@ -62,6 +60,11 @@ impl Source {
         };
         source.find_includes(flags);
         Ok(source)
+    }
+
+    /// Its own text, and then that of each file that it includes.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.text].into_iter().chain(self.includes.iter().map(|it| &it.1)).map(String::as_str)
     }
 
     /// The folders that `flags` add to the search for includes, and the other flags.
@@ -95,11 +98,12 @@ impl Source {
         }
     }
 
-    /// C, C++ or Metal with these tunables in force and the user's own line numbers. A constant or
+    /// C, C++ or Metal with these macros in force and the user's own line numbers. A constant or
     /// macro of the same name in the text gives way, and a template parameter is left alone.
-    pub fn with_macros(&self, tunables: &[(String, Value)]) -> Result<String> {
-        let (mut macros, mut text) = (String::new(), self.text.clone());
-        for (name, value) in tunables {
+    pub fn with_macros(&self, values: &[(String, Value)]) -> Result<String> {
+        // A compiler blames a macro's own line for an error in its value.
+        let (mut macros, mut text) = (line_one_of("defines"), self.text.clone());
+        for (name, value) in values {
             let definition = pattern(&format!(r"(?m)^[ \t]*#[ \t]*define[ \t]+{name}\b.*$"));
             let guard = pattern(&format!(r"\b(ifndef\s+|defined\s*\(?\s*){name}\b"));
             let constant = pattern(&format!(
@@ -112,7 +116,7 @@ impl Source {
                 includes.find(|(_, text)| definition.is_match(text) && !guard.is_match(text))
             {
                 return Err(Error::invalid(format!(
-                    "{file} defines {name}, which would override the tunable"
+                    "{file} defines {name}, which would override the header's value"
                 ))
                 .with_help(format!("put that line between `#ifndef {name}` and `#endif`")));
             }
@@ -130,27 +134,6 @@ impl Source {
         }
         Ok(format!("{macros}{}{text}\n", line_one_of(&self.name)))
     }
-
-    /// WGSL with a `const` for each tunable. New ones go last, where they move no line.
-    pub fn with_constants(&self, tunables: &[(String, Value)]) -> String {
-        let mut text = self.text.clone();
-        for (name, value) in tunables {
-            let declaration = |start: &str| {
-                pattern(&format!(r"{start}\s+{name}\b\s*(?::\s*\w+\s*)?((?:=[^;\n]*)?);"))
-            };
-            replace(&mut text, &declaration(r"((?:@id\(\d+\)[ \t]*)?\boverride)"), 1, "const");
-            let is_bool = pattern(&format!(r"\bconst\s+{name}\s*(:\s*bool|=\s*(true|false))\b"))
-                .is_match(&mask(&text));
-            let value = match value {
-                Value::Whole(whole) if is_bool => (*whole != 0).to_string(),
-                _ => value.to_string(),
-            };
-            if !replace(&mut text, &declaration(r"\bconst"), 1, &format!("= {value}")) {
-                text += &format!("\nconst {name} = {value};");
-            }
-        }
-        text
-    }
 }
 
 /// The directive that makes the next line the first of a file of this name.
@@ -158,13 +141,17 @@ pub fn line_one_of(name: &str) -> String {
     format!("#line 1 \"{}\"\n", name.replace(['\\', '"', '\n'], "_"))
 }
 
-fn included(line: &str) -> Option<&str> {
-    let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-    rest.trim_start().strip_prefix(['"', '<'])?.split(['"', '>']).next()
+/// The file that a line includes, by a directive or by a template's tag.
+pub(super) fn included(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let rest =
+        line.strip_prefix('#').or(line.strip_prefix("{%"))?.trim_start_matches([' ', '\t', '-']);
+    let rest = ["include", "import", "extends"].iter().find_map(|word| rest.strip_prefix(word))?;
+    rest.trim_start().strip_prefix(['"', '<', '\''])?.split(['"', '>', '\'']).next()
 }
 
 /// Replaces one group of each match outside comments. Returns whether there was any.
-fn replace(text: &mut String, regex: &Regex, group: usize, with: &str) -> bool {
+pub(super) fn replace(text: &mut String, regex: &Regex, group: usize, with: &str) -> bool {
     let code = mask(text);
     let spans: Vec<_> =
         regex.captures_iter(&code).filter_map(|found| Some(found.get(group)?.range())).collect();
@@ -216,16 +203,8 @@ mod tests {
         ] {
             assert_eq!(
                 source(text).with_macros(&tile()).unwrap(),
-                format!("{macros}#line 1 \"k\"\n{becomes}\n")
+                format!("#line 1 \"defines\"\n{macros}#line 1 \"k\"\n{becomes}\n")
             );
-        }
-        for (text, becomes) in [
-            ("enable f16; // const T = 1;", "enable f16; // const T = 1;\nconst T = 8;"),
-            ("const T: u32 = 16u;", "const T: u32 = 8;"),
-            ("@id(0) override T: u32;", "const T: u32= 8;"),
-            ("const T = false;", "const T = true;"),
-        ] {
-            assert_eq!(source(text).with_constants(&tile()), becomes);
         }
     }
 

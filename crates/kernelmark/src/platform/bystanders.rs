@@ -1,15 +1,19 @@
-//! Waiting for a kernel's threads to stop spinning. OpenBLAS spins for a tenth of a second after a
-//! call and OpenMP for 10 ms, which can more than double the time of whatever runs next.
+//! Waiting for a kernel's threads to stop spinning. After a call, OpenBLAS spins for a tenth of a
+//! second, GCC's OpenMP for 10 ms and LLVM's for 200 ms. That can more than double the time of
+//! whatever runs next.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_millis(250);
+/// Settings that cut each of those spins to about 2 ms. A worker gets those that the user has not set.
+pub const SHORT_SPINS: [(&str, &str); 3] =
+    [("OPENBLAS_THREAD_TIMEOUT", "22"), ("GOMP_SPINCOUNT", "100000"), ("KMP_BLOCKTIME", "2")];
 const TRIAL_WAITS: u32 = 4;
 
 /// Looking costs tens of microseconds, so it stops if the first few looks find nothing. It also
 /// stops after one wait in vain: those threads belong to something else.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Bystanders {
     idle_looks: u32,
     has_seen_spinning: bool,
@@ -17,6 +21,21 @@ pub struct Bystanders {
 }
 
 impl Bystanders {
+    /// What to tell the user if a wait was in vain.
+    pub fn caveat(&self) -> Option<String> {
+        self.has_given_up.then(|| {
+            format!("threads were still spinning {PATIENCE:?} after its call, and may have slowed the next kernel; let them sleep, as with OMP_WAIT_POLICY=passive")
+        })
+    }
+
+    /// Waits only if more threads are running than the `pool` that the next kernel will use.
+    #[cfg(feature = "files")]
+    pub fn wait_beside(&mut self, pool: usize) {
+        if running_threads() > Some(pool) {
+            self.wait(true);
+        }
+    }
+
     /// `is_threaded` is the kernel's own word, for systems that do not show threads' states.
     pub fn wait(&mut self, is_threaded: bool) {
         if self.has_given_up
@@ -49,4 +68,10 @@ fn running_threads() -> Option<usize> {
             .filter(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('R')))
             .count(),
     )
+}
+
+/// All of this process's threads, where the system tells.
+#[cfg(feature = "files")]
+pub fn thread_count() -> Option<usize> {
+    fs::read_dir("/proc/self/task").ok().map(Iterator::count)
 }

@@ -1,25 +1,25 @@
 //! Everything that differs between operating systems.
 
 mod bystanders;
+mod fence;
+mod float_modes;
 mod shared;
 mod system;
+mod topology;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
-pub use bystanders::Bystanders;
+#[cfg(feature = "files")]
+pub use bystanders::thread_count;
+pub use bystanders::{Bystanders, SHORT_SPINS};
+pub use fence::Fenced;
+pub use float_modes::FloatModes;
 pub use shared::{SharedFile, SharedWord};
 pub use system::{cores, cpu_name, free_memory, own_cgroup, read_number, stdout_of};
+pub use topology::last_level_caches;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
-
-/// Reads a variable and removes it, so that programs which a kernel starts do not inherit it.
-pub fn take_variable(name: &str) -> Option<std::ffi::OsString> {
-    let value = std::env::var_os(name)?;
-    // SAFETY: only a worker has the variable, and it asks before it starts any thread or kernel.
-    unsafe { std::env::remove_var(name) };
-    Some(value)
-}

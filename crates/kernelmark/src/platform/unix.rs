@@ -49,7 +49,7 @@ pub fn take_standard_streams() -> io::Result<(File, File)> {
 
 /// The signal that ended a process, such as `SIGSEGV`.
 pub fn fatal_signal(status: ExitStatus) -> Option<String> {
-    const NAMES: [(i32, &str); 9] = [
+    const NAMES: [(i32, &str); 11] = [
         (libc::SIGSEGV, "SIGSEGV"),
         (libc::SIGABRT, "SIGABRT"),
         (libc::SIGBUS, "SIGBUS"),
@@ -59,6 +59,8 @@ pub fn fatal_signal(status: ExitStatus) -> Option<String> {
         (libc::SIGTERM, "SIGTERM"),
         (libc::SIGTRAP, "SIGTRAP"),
         (libc::SIGINT, "SIGINT"),
+        (libc::SIGHUP, "SIGHUP"),
+        (libc::SIGQUIT, "SIGQUIT"),
     ];
     let signal = status.signal()?;
     Some(
@@ -91,7 +93,7 @@ pub fn interruption() -> Option<u8> {
         .map(|signal| 128 + signal as u8)
 }
 
-/// Keeps this thread, and those that it starts, on the last `count` of the cores allowed. Returns
+/// Keeps this thread, and those that it starts, on the best `count` of the cores allowed. Returns
 /// whether the system did so.
 #[cfg(target_os = "linux")]
 pub fn pin_to_cores(count: usize) -> bool {
@@ -103,7 +105,8 @@ pub fn pin_to_cores(count: usize) -> bool {
         }
         let allowed: Vec<usize> =
             (0..libc::CPU_SETSIZE as usize).filter(|core| libc::CPU_ISSET(*core, &set)).collect();
-        allowed.iter().rev().skip(count).for_each(|core| libc::CPU_CLR(*core, &mut set));
+        let allowed = super::topology::best_first("/".as_ref(), allowed);
+        allowed.iter().skip(count).for_each(|core| libc::CPU_CLR(*core, &mut set));
         libc::sched_setaffinity(0, size_of_val(&set), &set) == 0
     }
 }
@@ -125,5 +128,15 @@ pub fn die_of_faults() {
     for signal in [libc::SIGSEGV, libc::SIGBUS] {
         // SAFETY: the default action runs no code of ours.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// # Safety
+/// The bytes must be whole pages of a mapping that nothing else uses.
+pub(super) unsafe fn forbid_access(start: *mut u8, bytes: usize) -> io::Result<()> {
+    // SAFETY: the caller vouches for the pages.
+    match unsafe { libc::mprotect(start.cast(), bytes, libc::PROT_NONE) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }

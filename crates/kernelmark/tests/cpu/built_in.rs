@@ -1,13 +1,11 @@
 //! The built-in kernels against the reference.
 
-use std::io::Write;
-
-use kernelmark::Status;
 use kernelmark::record::CheckKind;
+use kernelmark::{DType, Status};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{assert_ok, case, check_built_in};
+use crate::{assert_ok, built_in, case, check_built_in, check_one_of_many};
 
 fn any_case() -> impl Strategy<Value = String> {
     let side = || prop_oneof![1..4usize, 1..40usize, 60..140usize];
@@ -41,6 +39,42 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(Config { cases: 60, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn every_pattern_is_right_in_f16_and_bf16(text in any_case(), is_f16: bool, seed: u64) {
+        let case = case(&format!("{text},dtype={}", if is_f16 { "f16" } else { "bf16" }));
+        for kernel in ["tuned[threads=2]", "tuned[isa=portable]", "naive"] {
+            let result = check_built_in(&case, kernel, seed);
+            prop_assert_eq!((result.status, result.precision.as_deref()), (Status::Ok, None), "{}", result);
+        }
+    }
+}
+
+#[test]
+fn matmul_is_right_where_it_packs_16_bits_during_the_call() {
+    for text in ["m=3,n=1025,k=1030,tb=1,dtype=f16", "m=33,n=35,k=67,batch=2,dtype=bf16"] {
+        assert_ok(&check_built_in(&case(&format!("matmul:{text}")), "tuned[threads=2]", 0));
+    }
+}
+
+#[test]
+fn linear_is_right_in_every_format_and_says_how_it_rounds() {
+    let formats = DType::ALL.iter().filter(|dtype| dtype.is_for_weights());
+    for (seed, weights) in (0..).zip(formats) {
+        for (m, dtype) in [(1, "f32"), (5, "f16"), (41, "f32")] {
+            let case = case(&format!("linear:m={m},n=37,k=512,weights={weights},dtype={dtype}"));
+            let [best, portable] = ["tuned[threads=2]", "tuned[isa=portable]"]
+                .map(|it| check_built_in(&case, it, seed));
+            [&best, &portable].into_iter().for_each(assert_ok);
+            assert_eq!(portable.precision.as_deref(), weights.has_blocks().then_some("int8"));
+            let in_bf16 = best.detail.as_ref().unwrap().ends_with("bf16").then_some("bf16");
+            assert_eq!(best.precision.as_deref(), in_bf16.or(portable.precision.as_deref()));
+        }
+    }
+}
+
 #[test]
 fn honest_kernels_pass_on_a_thousand_seeds_with_room_to_spare() {
     for text in [
@@ -60,7 +94,7 @@ fn honest_kernels_pass_on_a_thousand_seeds_with_room_to_spare() {
         "attention_block:tokens=4,hidden=8,heads=2",
     ] {
         for (seed, kernel) in (0..1000).flat_map(|seed| [(seed, "naive"), (seed, "tuned")]) {
-            let result = check_built_in(&case(text), kernel, seed);
+            let result = check_one_of_many(&case(text), built_in(kernel).as_ref(), seed, 25);
             assert_ok(&result);
             assert!(
                 result.check.as_ref().unwrap().worst_over_tolerance < 0.3,
@@ -90,14 +124,36 @@ fn large_cases_get_a_partial_check_and_say_so() {
     ] {
         let result = check_built_in(&case(text), "tuned", 0);
         assert_ok(&result);
-        assert_eq!(result.check.unwrap().kind, kind, "{text}");
+        let check = result.check.unwrap();
+        assert_eq!((check.kind, check.is_completed), (kind, true), "{text}");
     }
+}
+
+#[test]
+fn threads_can_share_a_library_while_each_sets_its_thread_count() {
+    let probe = check_built_in(&case("matmul:size=2"), "openblas", 0);
+    if probe.status == Status::Skipped {
+        return test_support::skip("openblas", probe.reason.unwrap());
+    }
+    let check = |threads: usize| {
+        for seed in 0..4 {
+            let kernel = format!("openblas[threads={threads}]");
+            let result = check_built_in(&case("matmul:size=96"), &kernel, seed);
+            assert_ok(&result);
+            assert_eq!(result.detail, probe.detail);
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| check(2));
+        check(1);
+    });
 }
 
 #[test]
 fn what_cannot_run_is_skipped_and_never_replaced() {
     for (text, kernel, reason) in [
-        ("gelu:n=4,dtype=f16", "tuned", "f32"),
+        ("matmul:size=4,dtype=f16", "openblas", "takes f32, not f16"),
+        ("matmul:size=4", "ggml", "only `linear`"),
         ("gelu:n=4", "shared-b", "multiplies none"),
         ("gelu:n=4", "openblas", "has no gelu"),
         ("matmul:size=4000000", "tuned", "TiB of memory"),
@@ -111,19 +167,25 @@ fn what_cannot_run_is_skipped_and_never_replaced() {
 }
 
 #[test]
+fn libraries_include_ggml_which_agrees_with_us_on_every_format() {
+    let probe = check_built_in(&case("linear:size=2"), "ggml", 0);
+    if probe.status == Status::Skipped {
+        return test_support::skip("ggml", probe.reason.as_deref().unwrap_or_default());
+    }
+    for (seed, weights) in (0..).zip(DType::ALL.iter().filter(|dtype| dtype.is_for_weights())) {
+        for (shape, kernel) in [("m=1,n=37", "ggml"), ("m=9,n=64", "ggml[threads=2]")] {
+            let case = case(&format!("linear:{shape},k=512,weights={weights}"));
+            assert_ok(&check_built_in(&case, kernel, seed));
+        }
+    }
+}
+
+#[test]
 fn libraries_are_called_with_the_right_layouts() {
     for library in ["openblas", "blis", "onednn", "mkl"] {
         let probe = check_built_in(&case("matmul:size=2"), library, 0);
         if probe.status == Status::Skipped {
-            assert!(
-                !std::env::var("KERNELMARK_REQUIRE")
-                    .unwrap_or_default()
-                    .split(',')
-                    .any(|name| name == library),
-                "{probe}"
-            );
-            // Straight to the stream, which the test harness does not capture.
-            writeln!(std::io::stderr(), "skipped: {probe}").unwrap();
+            test_support::skip(library, probe.reason.unwrap());
             continue;
         }
         for case in kernelmark_core::patterns::parse_cases(&[
@@ -134,5 +196,29 @@ fn libraries_are_called_with_the_right_layouts() {
             assert_ok(&check_built_in(&case, library, 0));
         }
         assert_ok(&check_built_in(&case("matmul:size=200"), &format!("{library}[threads=2]"), 0));
+    }
+}
+
+#[test]
+fn libraries_include_the_primitives_of_onednn_for_layers_and_16_bit_types() {
+    let probe = check_built_in(&case("linear:size=2"), "onednn", 0);
+    if probe.status == Status::Skipped {
+        return test_support::skip("onednn", probe.reason.as_deref().unwrap_or_default());
+    }
+    let cases = |text| kernelmark_core::patterns::parse_cases(&[text]).unwrap();
+    for case in cases("linear:m={1,19},n=70,k=33,dtype={f32,bf16},weights=f32") {
+        assert_ok(&check_built_in(&case, "onednn", 0));
+        assert_ok(&check_built_in(&case, "onednn[threads=2]", 1));
+    }
+    let in_bf16 = cases("linear:m=19,n=70,k=33,dtype={f32,bf16},weights=bf16")
+        .into_iter()
+        .chain(cases("matmul:m=5,n=70,k=33,ta={0,1},tb={0,1},batch=2,dtype=bf16"));
+    for case in in_bf16 {
+        let result = check_built_in(&case, "onednn", 0);
+        if result.status == Status::Skipped {
+            assert!(result.reason.as_ref().unwrap().contains("for this CPU"), "{result}");
+            return test_support::skip("onednn-bf16", result.reason.unwrap());
+        }
+        assert_ok(&result);
     }
 }

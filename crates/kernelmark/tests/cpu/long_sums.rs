@@ -10,6 +10,7 @@ fn reduction(n: usize, reference: fn(&[f64]) -> f64) -> Operation {
     Operation::new("reduce")
         .size("n", n)
         .input("x", [n])
+        .range(-1.0, 1.0)
         .output([1])
         .reference(move |inputs: &[&[f64]], out: &mut [f64]| out[0] = reference(inputs[0]))
 }

@@ -7,7 +7,7 @@ use kernelmark::{
 };
 use kernelmark_core::random::Random;
 
-use crate::{assert_ok, brief, check_built_in};
+use crate::{assert_ok, brief, built_in, check_built_in, check_one_of_many};
 
 struct Defined<F>(F, Vec<(&'static str, Tensor)>);
 
@@ -79,14 +79,17 @@ fn given_inputs_are_the_ones_timed_and_masks_are_right() {
     assert_ok(&check_built_in(&pattern, "tuned", 0));
     let (mut on_given, mut on_others) = (0, 0);
     let counting = FnKernel::new("counting", |inputs, out| {
-        *if inputs[0] == given { &mut on_given } else { &mut on_others } += 1;
+        // A checked call finds NaN in `out`. Of the others, only the audit's few have other inputs.
+        if !out[0].is_nan() {
+            *if inputs[0] == given { &mut on_given } else { &mut on_others } += 1;
+        }
         let top = inputs[0].iter().copied().fold(f32::MIN, f32::max);
         let total: f32 = inputs[0].iter().map(|x| (x - top).exp()).sum();
         out.iter_mut().zip(inputs[0]).for_each(|(out, x)| *out = (x - top).exp() / total);
     });
     assert_ok(&run_kernel(&pattern, &Cpu::new(), &counting, &brief().runs(50)).unwrap());
     drop(counting);
-    assert!(on_given >= 50 && (4..=20).contains(&on_others), "{on_given} {on_others}");
+    assert!(on_given >= 50 && on_others <= 20, "{on_given} {on_others}");
 
     let misshapen = Defined(define, vec![("x", Tensor::new([4], vec![0.0; 4]).unwrap())]);
     assert!(
@@ -142,10 +145,11 @@ fn random_graphs_are_right_fused_and_unfused() {
     for (seed, kernel) in
         (0..1500).flat_map(|seed| ["tuned", "unfused", "naive"].map(|kernel| (seed, kernel)))
     {
-        let result = check_built_in(
+        let result = check_one_of_many(
             &Defined(|graph: &mut GraphBuilder| random_graph(graph, seed), Vec::new()),
-            kernel,
+            built_in(kernel).as_ref(),
             seed,
+            300,
         );
         assert_eq!(result.status, kernelmark::Status::Ok, "graph {seed}: {result}");
     }

@@ -10,8 +10,10 @@ use kernelmark::device::{
 };
 use kernelmark::{
     BenchResult, Cpu, Device, FnKernel, Kernel, Operation, Problem, Result, Status, Timing,
-    run_benchmark, run_kernel,
+    ToProblem, run_benchmark, run_kernel,
 };
+use kernelmark_core::arm::Arm;
+use kernelmark_core::rig::Rig;
 
 use crate::{assert_ok, brief, case};
 
@@ -154,11 +156,11 @@ fn neither_fused_nor_unfused_allocates_inside_the_clock() {
 fn caches_are_evicted_before_each_sample_and_outside_its_clock() {
     let device = Scripted::new(Some(1e6));
     assert_eq!(doubling(&device, &brief().clear_cache(true)).samples_ns, [1e6; 6]);
-    assert!(
-        device.events.borrow().starts_with("(k)e(k)e(k)e(k)e(k)(k)e(k)e(k)e(k)(k)"),
-        "{}",
-        device.events.borrow()
-    );
+    // The warm-up and three samples, the checked calls, and three more samples.
+    let events = device.events.borrow();
+    let evicted: Vec<usize> = events.split("(k)(k)").map(|run| run.matches('e').count()).collect();
+    assert_eq!(evicted.into_iter().filter(|count| *count > 0).take(2).collect::<Vec<_>>(), [4, 3]);
+    assert!(events.contains("(k)e(k)e(k)e(k)e(k)(k)") && !events.contains("(e"), "{events}");
 }
 
 #[test]
@@ -179,6 +181,29 @@ fn a_cold_batch_gives_each_call_its_own_copy() {
     addresses.sort();
     addresses.dedup();
     assert_eq!((result.calls_per_sample, addresses.len()), (Some(32), 32));
+}
+
+#[test]
+fn no_copy_is_used_twice_after_a_shared_eviction() {
+    let (mut device, addresses) = (Scripted::new(None), RefCell::new(Vec::new()));
+    device.timer = |device| device.cpu.timer();
+    device.info.shares_host_memory = true;
+    let kernel = FnKernel::new("mine", |inputs, out| {
+        device.events.borrow_mut().push('k');
+        addresses.borrow_mut().push(inputs[0].as_ptr());
+        out.fill(0.0);
+    });
+    let problem = Operation::new("zero").input("x", [8]).output([8]).to_problem().unwrap();
+    let rig = Rig::new(&device, problem, &brief().clear_cache(true)).unwrap();
+    let mut arms = [(); 2].map(|()| rig.arm(&kernel).unwrap());
+    assert_eq!(arms.each_mut().map(|arm| arm.share_next_eviction().unwrap()), [96; 2]);
+    for side in [0, 1, 1, 0, 1] {
+        arms[side].sample(30, true).unwrap();
+    }
+    // The fourth sample finds only six copies left.
+    let events = device.events.take();
+    assert_eq!(events.split('e').map(str::len).collect::<Vec<_>>(), [0, 90, 30, 30]);
+    assert!(addresses.borrow()[..90].is_sorted_by(|a, b| a < b));
 }
 
 #[test]
@@ -250,10 +275,16 @@ fn an_in_place_kernel_starts_each_sample_afresh_and_never_overflows() {
 struct Stray {
     tensor: usize,
     index: isize,
-    from_call: u32,
+    /// Whether it waits for a timed call, which unlike a checked one finds no NaN in `out`.
+    waits: bool,
 }
 
-struct Straying<'a>(Box<dyn Launch + 'a>, *mut f32, u32);
+struct Straying<'a> {
+    honest: Box<dyn Launch + 'a>,
+    /// Until it has been written to.
+    target: Option<*mut f32>,
+    watched: Option<Binding>,
+}
 
 impl Kernel for Stray {
     fn name(&self) -> &str {
@@ -272,17 +303,19 @@ impl Kernel for Stray {
             .unwrap()
             .cast::<f32>()
             .wrapping_offset(self.index);
-        Ok(Box::new(Straying(honest, target, self.from_call)))
+        let watched = self.waits.then(|| copies[0][2].clone());
+        Ok(Box::new(Straying { honest, target: Some(target), watched }))
     }
 }
 
 impl Launch for Straying<'_> {
     fn launch(&mut self, copy: usize) -> Result<()> {
-        self.0.launch(copy)?;
-        self.2 = self.2.wrapping_sub(1);
-        if self.2 == 0 {
+        let mut first = [0; 4];
+        self.watched.iter().try_for_each(|out| out.buffer.read(out.offset, &mut first))?;
+        self.honest.launch(copy)?;
+        if let Some(target) = self.target.take_if(|_| !f32::from_le_bytes(first).is_nan()) {
             // SAFETY: the address is in the tensor or its guard, which are one allocation.
-            unsafe { *self.1 += 1.0 };
+            unsafe { *target += 1.0 };
         }
         Ok(())
     }
@@ -290,16 +323,16 @@ impl Launch for Straying<'_> {
 
 #[test]
 fn one_stray_write_is_caught_even_during_timing() {
-    for (tensor, index, from_call, words) in [
-        (2, 16, 1, "1 element written past the end of `out`, from index 16"),
-        (2, -1, 1, "before the start of `out`"),
-        (0, 3, 1, "1 element of the input `a` changed, from index 3"),
-        (1, 0, 4, "during the timed calls: 1 element of the input `b` changed"),
+    for (tensor, index, waits, words) in [
+        (2, 16, false, "1 element written past the end of `out`, from index 16"),
+        (2, -1, false, "before the start of `out`"),
+        (0, 3, false, "1 element of the input `a` changed, from index 3"),
+        (1, 0, true, "during the timed calls: 1 element of the input `b` changed"),
     ] {
         let result = run_kernel(
             &case("matmul:size=4"),
             &Cpu::new(),
-            &Stray { tensor, index, from_call },
+            &Stray { tensor, index, waits },
             &brief(),
         )
         .unwrap();
@@ -327,8 +360,9 @@ fn a_coarse_clock_is_not_given_up_because_the_host_was_held_up() {
         fn time(&mut self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<f64>> {
             self.0.events.borrow_mut().clear();
             work()?;
-            self.1 += 1;
-            if self.1 <= 5 {
+            // The checks come first, and make one call at a time.
+            self.1 += u32::from(self.0.events.borrow().len() > 1);
+            if self.1 <= 3 {
                 std::thread::sleep(Duration::from_millis(1));
             }
             let ticks = self.0.events.borrow().len() / 32;

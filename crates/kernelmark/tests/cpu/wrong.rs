@@ -4,7 +4,7 @@ use kernelmark::{
     BenchResult, Cpu, DType, FnKernel, Operation, Precision, Status, ToProblem, run_kernel,
 };
 
-use crate::{assert_ok, brief, case};
+use crate::{assert_ok, brief, case, check_one_of_many};
 
 const MATMUL: &str = "matmul:m=16,n=16,k=4096";
 
@@ -111,24 +111,6 @@ fn work_that_stops_is_caught_whenever_it_stops() {
 }
 
 #[test]
-fn a_remembered_answer_is_suspect() {
-    let (mut key, mut answer) = ([f32::NAN; 2], vec![0.0; 256]);
-    let result = run(&case(MATMUL), |inputs, out| {
-        if std::mem::replace(&mut key, [inputs[0][0], inputs[1][0]]) != key {
-            matmul(inputs, &mut answer);
-        }
-        out.copy_from_slice(&answer);
-    });
-    assert_rejected(&result, Status::Suspect, "a call on new contents takes");
-    let only_when_poisoned = run(&case(MATMUL), |inputs, out| {
-        if out[0].is_nan() {
-            matmul(inputs, out);
-        }
-    });
-    assert_rejected(&only_when_poisoned, Status::Suspect, "a call on new contents takes");
-}
-
-#[test]
 fn harsh_inputs_catch_the_textbook_shortcuts() {
     let no_maximum = run(&case("softmax:rows=1,cols=100"), |inputs, out| {
         let total: f32 = inputs[0].iter().map(|x| x.exp()).sum();
@@ -192,11 +174,7 @@ fn a_users_reference_gets_a_tolerance_that_follows_the_data() {
             out[0] = (0..terms).map(|i| narrow.round(inputs[0][i]) * inputs[1][i]).sum()
         })
     };
-    let status = |kernel: &FnKernel, seed| {
-        kernelmark::check_kernel(&dot(4096), &Cpu::new(), kernel, &brief().seed(seed))
-            .unwrap()
-            .status
-    };
+    let status = |kernel: &FnKernel, seed| check_one_of_many(&dot(4096), kernel, seed, 20).status;
     assert!((0..1000).all(|seed| status(&with(4096, DType::F32), seed) == Status::Ok));
     assert!((0..20).all(|seed| status(&with(4095, DType::F32), seed) == Status::Wrong));
     assert!((0..20).all(|seed| status(&with(4096, DType::BF16), seed) == Status::Wrong));

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use kernelmark::harness::{Labels, check_text, grouped};
+use kernelmark::present::{Labels, check_text, grouped};
 use kernelmark::{BenchResult, Status};
 use kernelmark_core::units::time;
 
-use super::markup::{Html, dotted, html, name, sentence, table};
+use super::markup::{Html, dotted, html, name, sentence, streamed_table};
 use super::{Page, badge, problems, samples, tone};
 
 pub const ABOUT: &str = "The dashed line in each drawing is the median, and the pale band holds every \
     sample. Two humps, or a step over time, suggest that the machine changed during the run. The \
-    check gives the largest error.";
+    check gives the share of the tolerance that the worst error used; past 100% is wrong.";
 
 pub fn section(page: &Page) -> Html {
     let results = &page.record.results;
@@ -29,7 +29,7 @@ pub fn section(page: &Page) -> Html {
         "<th>Case</th><th class='figure'>Median</th><th class='figure'>Rate</th>\
          <th>Distribution</th><th>Samples over time</th><th>Check</th>"
     );
-    let rows = results.iter().map(|result| row(result, &page.all_labels, &numbers)).collect();
+    let rows = results.iter().map(|result| row(result, &page.all_labels, &numbers));
     html!(
         "<article><form class='controls' hidden><input type='search' name='words' \
          aria-label='Filter' placeholder='Filter, as in: matmul k=64'>\
@@ -37,7 +37,7 @@ pub fn section(page: &Page) -> Html {
          <option value='problem'>Problems first</option><option value='time'>Slowest first</option>\
          <option value='gap'>Furthest from the ceiling</option><option value='spread'>Noisiest first</option>\
          </select><output></output></form>{}<ol class='notes'>{}</ol></article>",
-        table("rows results", heading, rows, 50),
+        streamed_table("rows results", heading, rows, 50),
         notes.collect::<Html>()
     )
 }
@@ -68,7 +68,7 @@ fn row(result: &BenchResult, labels: &Labels, notes: &HashMap<&String, usize>) -
     let marks = result.warnings.iter().map(|warning| {
         html!(" <a class='caution' href='#note{}'>[{}]</a>", notes[warning], notes[warning])
     });
-    let error = check_text(result).strip_prefix("ok ").map(str::to_owned);
+    let error = check_text(result).strip_prefix("ok, ").map(str::to_owned);
     let class = tone(result.status).0;
     html!(
         "<tr id='{}' class='is-{}' data-problem='{}' data-time='{}' data-gap='{}' data-spread='{}'>\

@@ -1,6 +1,6 @@
 //! Each verdict, with its interval.
 
-use kernelmark::harness::{grouped, weighted_speedups};
+use kernelmark::present::{grouped, is_lost, weighted_speedups};
 use kernelmark::record::{Comparison, Finding, Gate};
 use kernelmark::{BenchResult, Verdict};
 use kernelmark_core::units::time;
@@ -102,6 +102,7 @@ fn row((Comparison { case, finding, .. }, a, b): &Judged, track: &Track) -> Html
     let figures = finding.speedup.zip(finding.interval).map(|(it, [low, high])| [low, it, high]);
     let [from, to] = [a, b].map(|it| it.median_ns.map_or_else(|| it.status.to_string(), time));
     let gate = match finding.gate {
+        _ if is_lost(finding) => Some(html!("<small><b>lost, which fails the gate</b></small>")),
         Some(Gate::Tripped) => Some(html!("<small><b>past the gate's limit</b></small>")),
         Some(Gate::Undecided) => Some(html!("<small>gate undecided</small>")),
         _ => None,

@@ -1,7 +1,8 @@
 //! Where the results were measured, and how fit that was.
 
+use kernelmark::backends::is_host;
 use kernelmark::device::PeakRate;
-use kernelmark::harness::{grouped, machine_warnings};
+use kernelmark::present::{grouped, machine_warnings};
 use kernelmark::record::{Conditions, Machine, Peak};
 use kernelmark_core::units::{count, rate};
 
@@ -64,7 +65,7 @@ fn peak(peak: &Peak) -> Html {
     let fma = arithmetic.map(|[_, most]| PeakRate::arithmetic("f32 FMA", most));
     let rates: Vec<PeakRate> =
         fma.into_iter().chain(reads).chain(peak.rates.iter().cloned()).collect();
-    let threads = (peak.device == "cpu").then(|| count(peak.threads, "thread"));
+    let threads = is_host(&peak.device).then(|| count(peak.threads, "thread"));
     html!(
         "<article><h3>Ceilings <span>{}</span></h3>{}</article>",
         dotted([Some(&peak.device), Some(&peak.adapter), threads.as_ref()]),

@@ -1,8 +1,9 @@
 //! HTML in which whatever is not already markup is escaped, so that names stay text.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use kernelmark::harness::plain;
+use kernelmark::present::plain;
 
 #[derive(Clone, Default)]
 pub struct Html(String);
@@ -44,17 +45,17 @@ impl FromIterator<Html> for Html {
 }
 
 pub trait Markup {
-    fn markup(&self) -> String;
+    fn markup(&self) -> Cow<'_, str>;
 }
 
 impl Markup for Html {
-    fn markup(&self) -> String {
-        self.0.clone()
+    fn markup(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.0)
     }
 }
 
 impl Markup for str {
-    fn markup(&self) -> String {
+    fn markup(&self) -> Cow<'_, str> {
         let mut escaped = String::with_capacity(self.len());
         for c in plain(self).chars() {
             match c {
@@ -62,45 +63,45 @@ impl Markup for str {
                 _ => escaped.push(c),
             }
         }
-        escaped
+        escaped.into()
     }
 }
 
 impl Markup for String {
-    fn markup(&self) -> String {
+    fn markup(&self) -> Cow<'_, str> {
         self.as_str().markup()
     }
 }
 
 impl Markup for usize {
-    fn markup(&self) -> String {
-        self.to_string()
+    fn markup(&self) -> Cow<'_, str> {
+        self.to_string().into()
     }
 }
 
 /// A coordinate. A browser reports an attribute that is not a number as an error.
 impl Markup for f64 {
-    fn markup(&self) -> String {
+    fn markup(&self) -> Cow<'_, str> {
         let value = if self.is_nan() { 0.0 } else { self.clamp(-1e4, 1e4) };
-        ((value * 100.0).round() / 100.0).to_string()
+        ((value * 100.0).round() / 100.0).to_string().into()
     }
 }
 
 impl<T: Markup + ?Sized> Markup for &T {
-    fn markup(&self) -> String {
+    fn markup(&self) -> Cow<'_, str> {
         (**self).markup()
     }
 }
 
 impl<T: Markup> Markup for Option<T> {
-    fn markup(&self) -> String {
+    fn markup(&self) -> Cow<'_, str> {
         self.as_ref().map(T::markup).unwrap_or_default()
     }
 }
 
 /// A case or kernel, which may break after its punctuation.
 pub fn name(text: &str) -> Html {
-    let parts: Vec<String> = text.split_inclusive([',', ':', '/']).map(str::markup).collect();
+    let parts: Vec<_> = text.split_inclusive([',', ':', '/']).map(str::markup).collect();
     html!("<code>{}</code>", Html(parts.join("<wbr>")))
 }
 
@@ -126,15 +127,21 @@ pub fn list<T: Markup>(class: &str, items: impl IntoIterator<Item = T>) -> Html 
 /// A table whose script shows only the first `shown` rows until asked for the rest. Each row is its
 /// `<tr>`.
 pub fn table(class: &str, heading: Html, rows: Vec<Html>, shown: usize) -> Html {
+    streamed_table(class, heading, rows.into_iter(), shown)
+}
+
+/// The same, one row at a time. Holding tens of thousands of rows at once slows the allocator.
+pub fn streamed_table(
+    class: &str,
+    heading: Html,
+    rows: impl ExactSizeIterator<Item = Html>,
+    shown: usize,
+) -> Html {
     let is_long = rows.len() > shown + shown / 4;
     let fold = is_long.then(|| html!(" data-shown='{}'", shown));
-    html!(
-        "<table class='{}'{}><thead><tr>{}</tr></thead><tbody>{}</tbody></table>",
-        class,
-        fold,
-        heading,
-        rows.into_iter().collect::<Html>()
-    )
+    let start =
+        html!("<table class='{}'{}><thead><tr>{}</tr></thead><tbody>", class, fold, heading);
+    [start].into_iter().chain(rows).chain([html!("</tbody></table>")]).collect()
 }
 
 /// Each term that has a value, with that value.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use kernelmark::BenchResult;
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 use kernelmark_core::units::{significant, time};
 
 use super::markup::{Html, html, name, table};

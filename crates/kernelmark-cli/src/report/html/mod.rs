@@ -1,9 +1,12 @@
 //! A record as one page that needs nothing else. It is whole without its script, which only folds,
 //! filters and sorts tables.
 
+mod answer;
 mod axis;
 mod cases;
 mod comparisons;
+mod error_map;
+mod hazards;
 mod machines;
 mod markup;
 mod matrix;
@@ -11,6 +14,8 @@ mod model;
 mod overhead;
 mod plot;
 mod problems;
+mod python;
+mod rankings;
 mod roofline;
 mod samples;
 mod throughput;
@@ -18,7 +23,8 @@ mod tuning;
 
 use std::collections::HashMap;
 
-use kernelmark::harness::{Labels, grouped, machine_kinds, machine_warnings};
+use kernelmark::backends::is_host;
+use kernelmark::present::{Labels, grouped, machine_kinds, machine_warnings};
 use kernelmark::record::{Record, Stage};
 use kernelmark::{BenchResult, Error, Result, Status};
 use kernelmark_core::units::count;
@@ -49,10 +55,14 @@ struct Page<'a> {
 /// A section's id, heading and introduction, and what draws the rest.
 type Section = (&'static str, &'static str, &'static str, fn(&Page) -> Html);
 
-const SECTIONS: [Section; 10] = [
+const SECTIONS: [Section; 14] = [
+    ("answer", "In short", "", answer::section),
     ("problems", "Problems", "These results have no time, and are in no chart.", problems::section),
-    ("model", "Model", kernelmark::harness::SUM_OF_KERNELS, model::section),
+    ("hazards", "Hazards", hazards::ABOUT, hazards::section),
+    ("model", "Model", kernelmark::present::SUM_OF_KERNELS, model::section),
     ("comparisons", "Comparisons", comparisons::ABOUT, comparisons::section),
+    ("rankings", "Rankings", rankings::ABOUT, rankings::section),
+    ("python", "Python", python::ABOUT, python::section),
     ("tuning", "Tuning", tuning::ABOUT, tuning::section),
     ("roofline", "Roofline", roofline::ABOUT, roofline::section),
     ("throughput", "Throughput by size", throughput::ABOUT, throughput::section),
@@ -88,14 +98,14 @@ impl<'a> Page<'a> {
         dotted([
             Some(result.device.clone()),
             result.adapter.clone(),
-            (result.device == "cpu").then(|| count(result.threads, "thread")),
+            is_host(&result.device).then(|| count(result.threads, "thread")),
             self.has_unlike_machines.then(|| format!("machine {}", self.kinds[result.machine])),
         ])
     }
 
     fn header(&self, title: &str, notices: &[String]) -> Html {
         let processors = grouped(self.record.machines.iter().map(|machine| (&machine.cpu, ())));
-        let cards = self.record.results.iter().filter(|result| result.device != "cpu");
+        let cards = self.record.results.iter().filter(|result| !is_host(&result.device));
         let cards = grouped(cards.filter_map(|result| Some((result.adapter.as_ref()?, ()))));
         let hardware = processors.iter().chain(&cards).map(|(name, _)| name.as_str());
         let settings = Some(self.all_labels.shared.join(", ")).filter(|it| !it.is_empty());
@@ -143,41 +153,42 @@ pub fn render(report: &Report) -> Result<String> {
         .with_help("choose some with --filter, or write a .csv"));
     }
     let page = Page::new(&report.record);
-    let (mut links, mut sections) = (Html::default(), Html::default());
-    for (id, heading, about, draw) in SECTIONS {
-        let body = draw(&page);
-        if !body.is_empty() {
-            let about = (!about.is_empty()).then(|| html!("<p class='about'>{}</p>", about));
-            links.push(html!("<a href='#{}'>{}</a>", id, heading));
-            sections.push(html!(
-                "<section id='{}'><h2>{}</h2>{}{}</section>\n",
-                id,
-                heading,
-                about,
-                body
-            ));
-        }
-    }
+    let mut drawn =
+        Vec::from(SECTIONS.map(|(id, heading, about, draw)| (id, heading, about, draw(&page))));
+    drawn.retain(|(.., body)| !body.is_empty());
+    let links = drawn.iter().map(|(id, heading, ..)| html!("<a href='#{}'>{}</a>", id, heading));
     let title = report.title.as_deref().unwrap_or("kernelmark report");
-    let document = html!(
+    let mut document = html!(
         "{}\n<html lang='en'><head><meta charset='utf-8'>\
          <meta name='viewport' content='width=device-width, initial-scale=1'>\
          <meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; img-src data:; \
          style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\
          <link rel='icon' href='data:,'><title>{}</title>\n<style>{}</style>\n<script>{}</script></head>\
-         <body>{}{}<nav>{}</nav>\n<main>{}</main><footer>Made by kernelmark {}</footer></body></html>\n",
+         <body>{}{}<nav>{}</nav>\n<main>",
         Html::trusted(SIGNATURE),
         title,
         Html::trusted(
-            [include_str!("page.css"), include_str!("charts.css"), include_str!("tables.css")]
-                .concat()
+            [
+                include_str!("page.css"),
+                include_str!("charts.css"),
+                include_str!("tables.css"),
+                include_str!("answers.css")
+            ]
+            .concat()
         ),
         Html::trusted(include_str!("tables.js")),
         plot::definitions(),
         page.header(title, &report.notices),
-        links,
-        sections,
-        env!("CARGO_PKG_VERSION")
+        links.collect::<Html>()
     );
+    // A section may be a hundred megabytes, so it is appended, and not copied into each element around it.
+    for (id, heading, about, body) in drawn {
+        let about = (!about.is_empty()).then(|| html!("<p class='about'>{}</p>", about));
+        document.push(html!("<section id='{}'><h2>{}</h2>{}", id, heading, about));
+        document.push(body);
+        document.push(html!("</section>\n"));
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    document.push(html!("</main><footer>Made by kernelmark {}</footer></body></html>\n", version));
     Ok(document.into_string())
 }

@@ -1,6 +1,6 @@
 //! Which of a model's kernels take its time.
 
-use kernelmark::harness::{Breakdown, breakdowns, workload_notes};
+use kernelmark::present::{Breakdown, breakdowns, workload_notes};
 
 use super::Page;
 use super::markup::{Html, html, list, name, sentence, table};

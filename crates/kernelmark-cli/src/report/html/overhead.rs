@@ -1,6 +1,6 @@
 //! What each driver charges for a launch, a buffer and a transfer.
 
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 use kernelmark::record::{DriverProbe, Record};
 use kernelmark::{BenchResult, Status};
 use kernelmark_core::units::time;

@@ -1,15 +1,16 @@
 //! The results that did not end well, the worst first.
 
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 use kernelmark::{BenchResult, Status};
 
 use super::markup::{Html, html, name, sentence, table};
-use super::{Page, badge};
+use super::{Page, badge, error_map};
 
 /// How many cases are named under one reason. The table of results has them all.
 const NAMED: usize = 4;
 
-pub fn section(page: &Page) -> Html {
+/// The results that did not end well, and that no other section expects.
+pub fn unexpected<'a>(page: &Page<'a>) -> impl Iterator<Item = &'a BenchResult> {
     let is_problem = |result: &&BenchResult| {
         !matches!(result.status, Status::Ok | Status::Unverified | Status::Planned)
     };
@@ -18,9 +19,12 @@ pub fn section(page: &Page) -> Html {
     let is_expected = |it: &BenchResult| {
         it.trial.is_some() || (it.probe.is_some() && it.status == Status::Skipped)
     };
-    let results = page.record.results.iter().filter(is_problem).filter(|it| !is_expected(it));
+    page.record.results.iter().filter(is_problem).filter(move |it| !is_expected(it))
+}
+
+pub fn section(page: &Page) -> Html {
     let mut groups =
-        grouped(results.map(|it| ((it.status, &it.reason, page.all_labels.of(it)), it)));
+        grouped(unexpected(page).map(|it| ((it.status, &it.reason, page.all_labels.of(it)), it)));
     groups.sort_by_key(|((status, ..), _)| match status {
         Status::Wrong | Status::Suspect => 0,
         Status::Skipped => 2,
@@ -30,19 +34,23 @@ pub fn section(page: &Page) -> Html {
     if rows.is_empty() { Html::default() } else { table("problems", Html::default(), rows, 8) }
 }
 
-fn row(label: &str, results: &[&BenchResult]) -> Html {
-    let first = results[0];
+/// A kernel, with a link to each of its first cases.
+pub fn names(label: &str, results: &[&BenchResult]) -> Html {
     let cases =
         results.iter().take(NAMED).map(|it| html!("<a href='#{}'>{}</a>", it.id, name(&it.case)));
     let more =
         (results.len() > NAMED).then(|| html!("<span>and {} more</span>", results.len() - NAMED));
+    html!("<div class='names'><b>{}</b>{}{}</div>", label, cases.collect::<Html>(), more)
+}
+
+fn row(label: &str, results: &[&BenchResult]) -> Html {
+    let first = results[0];
     html!(
-        "<tr><td>{}</td><td><div class='names'><b>{}</b>{}{}</div>{}</td></tr>",
+        "<tr><td>{}</td><td>{}{}{}</td></tr>",
         badge(first.status, first.status.name()),
-        label,
-        cases.collect::<Html>(),
-        more,
-        explanation(first)
+        names(label, results),
+        explanation(first),
+        first.check.as_ref().and_then(|check| check.error_map.as_deref()).map(error_map::figure)
     )
 }
 

@@ -1,7 +1,7 @@
 //! Each device's results under its ceilings.
 
 use kernelmark::BenchResult;
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 use kernelmark_core::units::rate;
 
 use super::Page;

@@ -1,5 +1,7 @@
 //! One result's samples, as a distribution and in the order taken.
 
+use std::fmt::Write;
+
 use kernelmark::{BenchResult, Measurement};
 use kernelmark_core::units::{count, time};
 
@@ -68,30 +70,34 @@ fn histogram(samples: &[f64], span: &Span) -> String {
         .iter()
         .for_each(|ns| bins[((span.at(*ns) * (last + 1) as f64) as usize).min(last)] += 1);
     let tallest = bins.iter().copied().max().unwrap_or(1) as f64;
-    let steps = bins
-        .iter()
-        .map(|count| format!("V{}h{width}", HEIGHT - (HEIGHT * *count as f64 / tallest).ceil()));
-    format!("M0 30{}V30z", steps.collect::<String>())
+    let mut path = "M0 30".to_owned();
+    for count in bins {
+        _ = write!(path, "V{}h{width}", (HEIGHT - (HEIGHT * count as f64 / tallest).ceil()) as i32);
+    }
+    path + "V30z"
 }
 
 /// A line through the samples. A long run is cut into stretches: the line then follows their
 /// medians, over a band from the least of each to the greatest, which keeps every spike.
 fn trace(samples: &[f64], span: &Span) -> Html {
-    let stretches = samples.chunks(samples.len().div_ceil(WIDTH / 2));
-    let (step, is_cut) =
-        (WIDTH as f64 / (stretches.len().max(2) - 1) as f64, stretches.len() < samples.len());
-    let stretches: Vec<_> = stretches.filter_map(|it| Measurement::new(it.to_vec())).collect();
-    let points = |quantile: f64| {
-        stretches.iter().enumerate().map(move |(index, stretch)| {
-            let height = HEIGHT * (1.0 - span.at(stretch.quantile_ns(quantile)));
-            format!(" {} {}", (index as f64 * step).round(), height.round())
-        })
+    let (length, mut sorted) = (samples.len().div_ceil(WIDTH / 2), samples.to_vec());
+    sorted.chunks_mut(length).for_each(|stretch| stretch.sort_unstable_by(f64::total_cmp));
+    let stretches = sorted.chunks(length).enumerate();
+    let step = WIDTH as f64 / (stretches.len().max(2) - 1) as f64;
+    let add = |mut path: String, (index, ns): (usize, f64)| {
+        let (x, y) = (index as f64 * step, HEIGHT * (1.0 - span.at(ns)));
+        _ = write!(path, " {} {}", x.round() as i32, y.round() as i32);
+        path
     };
-    let band = is_cut.then(|| points(1.0).chain(points(0.0).rev()).collect::<String>());
+    let greatest = stretches.clone().map(|(index, it)| (index, it[it.len() - 1]));
+    let least = stretches.clone().map(|(index, it)| (index, it[0]));
+    let medians =
+        stretches.map(|(index, it)| (index, it[(it.len() - 1) / 2].midpoint(it[it.len() / 2])));
+    let band = (length > 1).then(|| greatest.chain(least.rev()).fold(String::new(), add));
     html!(
         "{}<path class='trace' d='M{}h0'/>",
         band.map(|band| html!("<path class='band' d='M{}z'/>", band)),
-        points(0.5).collect::<String>()
+        medians.fold(String::new(), add)
     )
 }
 

@@ -1,7 +1,7 @@
 //! How each pattern's rate changes with its size.
 
 use kernelmark::BenchResult;
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 
 use super::Page;
 use super::axis::{Axis, Unit, extent};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kernelmark::BenchResult;
-use kernelmark::harness::grouped;
+use kernelmark::present::grouped;
 use kernelmark::record::{Comparison, Stage, Trial};
 use kernelmark_core::units::{count, significant, time};
 

@@ -62,7 +62,13 @@ bool build(Program& program, const std::string& home) {
     std::ofstream source(work + ".cpp", std::ios::app);
     source << "\nextern \"C\" const Entry* find_kernel(const char* name) {\n";
     for (const std::string& kernel : kernels)
-        source << "if (!__builtin_strcmp(name, \"" << kernel << "\")) return &Unpack<&" << kernel << " >::entry;\n";
+        if (kernel[0] != '&')
+            source << "if (!__builtin_strcmp(name, \"" << kernel << "\")) return &Unpack<&" << kernel << " >::entry;\n";
+    source << "return nullptr; }\nextern \"C\" void* find_variable(const char* name, size_t* size) {\n";
+    for (const std::string& variable : kernels)
+        if (variable[0] == '&')
+            source << "if (!__builtin_strcmp(name, \"" << variable << "\")) return *size = sizeof *" << variable
+                   << ", " << variable << ";\n";
     source << "return nullptr; }" << std::endl;
     // A misaligned vector load works on the CPU and faults on a GPU, so it is made to trap.
     bool built = run("-O1 -shared -fPIC -fno-strict-aliasing -fno-gnu-unique -fsanitize=alignment,bounds "

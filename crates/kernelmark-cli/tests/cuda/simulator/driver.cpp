@@ -9,7 +9,9 @@
 
 #include <array>
 #include <cstdio>
+#include <deque>
 #include <map>
+#include <memory>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -43,8 +45,14 @@ using Graph = std::vector<Work>;
 struct Stream {
     int device;
     long long clock = 0;
-    std::vector<std::pair<long long, Work>> queue;
+    std::deque<std::pair<long long, Work>> queue;
     Graph* capture = nullptr;
+};
+
+// One recording of an event: its stream, and when that reached it.
+struct Mark {
+    Stream* stream;
+    long long reached = -1;
 };
 
 struct Function {
@@ -67,13 +75,17 @@ const std::string LOSSY = setting("lose", "nothing");
 // Larger buffers are for eviction and probes, whose contents do not matter.
 const size_t LARGEST_FILL = 1 << 20;
 
+// A large fill leaves L2 dirty, and the next kernel pays this for writing it back.
+const long long WRITE_BACK_NS = 1000;
+bool is_dirty;
+
 int contexts[2] = {0, 1}, references, live_objects, sticky;
 thread_local int* current;
 Stream default_streams[2] = {{0}, {1}};
 std::set<Stream*> streams = {&default_streams[0], &default_streams[1]};
 std::map<char*, size_t> allocations;
 // The last built-in kernel that ran, with its arguments, unless there has been an upload since.
-using Words = std::array<uint64_t, 24>;
+using Words = std::array<uint64_t, 48>;
 std::pair<Function*, Words> last_launch;
 
 // The calls since `simulatorTakeTrace`, a word for each. None are kept before its first use.
@@ -81,21 +93,28 @@ bool is_tracing;
 std::string calls;
 void trace(const char* call) { if (is_tracing) (calls += call) += ' '; }
 long long* newest_event;
+// The HIP events that write the caches back, as they do by default.
+std::set<long long*> fencing;
+std::map<long long*, std::shared_ptr<Mark>> marks;
+// For the launch that is being made.
+Dim3 cluster = {1, 1, 1};
 
 int ready() { return current ? sticky : NO_CONTEXT; }
 Stream& stream_of(void* handle) { return handle ? *(Stream*)handle : default_streams[*current]; }
 
-int drain(Stream& stream) {
+// Runs all of the stream's work, or that up to a mark.
+int drain(Stream& stream, const Mark* until = nullptr) {
     if (stream.capture) return 900;
-    for (auto& [queued, work] : stream.queue) {
-        if (sticky) break;
+    while (!stream.queue.empty() && !(until && until->reached >= 0)) {
+        auto [queued, work] = std::move(stream.queue.front());
+        stream.queue.pop_front();
+        if (sticky) continue;
         long long began = now_ns();
         stream.clock = std::max(stream.clock, queued);
         long long duration = work();
         stream.clock += duration;
         while (now_ns() < std::max(stream.clock, began + duration)) {}
     }
-    stream.queue.clear();
     return sticky;
 }
 
@@ -156,7 +175,7 @@ int hipDriverGetVersion(int* version) { return *version = 60342134, 0; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     // Multiprocessors, L2, the architecture, shared memory, and memory pools.
-    std::map<int, int> values = {{16, 4}, {38, number("l2_mib", 1) << 20}, {75, 8}, {76, 0}, {97, MOST_SHARED}, {115, 0}};
+    std::map<int, int> values = {{16, 4}, {38, number("l2_mib", 1) << 20}, {75, number("major", 8)}, {76, 0}, {97, MOST_SHARED}, {115, 0}};
     return values.count(attribute) ? (*value = values[attribute], 0) : INVALID_VALUE;
 }
 int hipDeviceGetAttribute(int* value, int attribute, int) {
@@ -179,8 +198,19 @@ int hipSetDevice(int device) { return trace("enter"), current = &contexts[device
 int hipGetDevice(int* device) { return *device = current ? *current : 0, 0; }
 int hipGetStreamDeviceId(Stream* stream) { return stream ? stream->device : current ? *current : 0; }
 int cuGraphUpload(Graph*, void*) { return ready(); }
-// Whoever calls this waits only for events of the same stream.
-int cuStreamWaitEvent(void*, void*, unsigned) { return ready(); }
+
+// For host code: queues a function that takes `ns` on the device's clock.
+int simulatorEnqueue(void* stream, void (*function)(void*), void* data, long long ns) {
+    return enqueue(stream, [=] { return function(data), ns; });
+}
+}
+
+BOTH(cuStreamWaitEvent, hipStreamWaitEvent, (void* handle, long long* event, unsigned)) {
+    if (ready() || !marks.count(event) || marks[event]->stream == &stream_of(handle)) return ready();
+    return enqueue(handle, [mark = marks[event], stream = &stream_of(handle)] {
+        drain(*mark->stream, mark.get());
+        return stream->clock = std::max(stream->clock, mark->reached), 0;
+    });
 }
 
 BOTH(cuInit, hipInit, (unsigned)) { return number("devices", 1) ? 0 : 100; }
@@ -227,6 +257,7 @@ BOTH(cuMemsetD8Async, hipMemsetD8Async, (char* address, unsigned char byte, size
     static const long long awake = now_ns() + number("waking_ms", 0) * 1000000;
     return !is_allocated(address, size) ? INVALID_VALUE : enqueue(stream, [=] {
         if (size <= LARGEST_FILL) memset(address, byte, size);
+        is_dirty |= size > LARGEST_FILL;
         return (long long)size / (now_ns() < awake ? 50 : 100);
     });
 }
@@ -240,6 +271,9 @@ BOTH(cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync, (void* to, char* from, size_t siz
     trace("download");
     return !is_allocated(from, size) ? INVALID_VALUE : enqueue(stream, [=] { return memcpy(to, from, size), 0; });
 }
+BOTH(cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync, (char* to, char* from, size_t size, void* stream)) {
+    return !is_allocated(from, size) ? INVALID_VALUE : enqueue(stream, [=] { return memcpy(to, from, size), 0; });
+}
 BOTH(cuMemHostAlloc, hipHostMalloc, (std::array<char, 64>** address, size_t size, unsigned)) {
     return size > 64 ? OUT_OF_MEMORY : make(address, new std::array<char, 64>);
 }
@@ -248,12 +282,19 @@ BOTH(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, (void** mapped, void
     return *mapped = address, 0;
 }
 
-BOTH(cuEventCreate, hipEventCreateWithFlags, (long long** event, unsigned)) { return make(event, new long long(-1)); }
-BOTH(cuEventDestroy_v2, hipEventDestroy, (long long* event)) { return drain_all(), destroy(event); }
+extern "C" int cuEventCreate(long long** event, unsigned) { return make(event, new long long(-1)); }
+extern "C" int hipEventCreateWithFlags(long long** event, unsigned flags) {
+    const unsigned NO_SYSTEM_FENCE = 0x20000000;
+    make(event, new long long(-1));
+    return flags & NO_SYSTEM_FENCE ? fencing.erase(*event), 0 : (fencing.insert(*event), 0);
+}
+BOTH(cuEventDestroy_v2, hipEventDestroy, (long long* event)) { return drain_all(), marks.erase(event), destroy(event); }
 BOTH(cuEventRecord, hipEventRecord, (long long* event, void* handle)) {
     if (ready()) return ready();
     trace("mark"), *(newest_event = event) = -1;
-    return enqueue(handle, [event, stream = &stream_of(handle)] { return *event = stream->clock, 20; });
+    long long ns = fencing.count(event) ? 20 + WRITE_BACK_NS : 20;
+    auto mark = marks[event] = std::make_shared<Mark>(Mark{&stream_of(handle)});
+    return enqueue(handle, [=] { return *event = mark->reached = mark->stream->clock, ns; });
 }
 BOTH(cuEventSynchronize, hipEventSynchronize, (long long* event)) {
     return trace(event == newest_event ? "wait_newest" : "wait_older"), *event < 0 ? drain_all() : ready();
@@ -279,6 +320,10 @@ BOTH(cuModuleGetFunction, hipModuleGetFunction, (Function** function, void* modu
     if (!find(name)) return 500;
     return *function = new Function{find(name), name, planted("fault", name), planted("refuse", name),
                                     planted("slow", name)}, 0;
+}
+
+BOTH(cuModuleGetGlobal_v2, hipModuleGetGlobal, (void** address, size_t* size, void* module, const char* name)) {
+    return (*address = ((void* (*)(const char*, size_t*))dlsym(module, "find_variable"))(name, size)) ? 0 : 500;
 }
 
 // The most threads, static shared memory, local memory, registers, and the most dynamic shared.
@@ -309,10 +354,16 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
     if (!function->is_loaded && !stream->capture) drain_all();
     function->is_loaded = true;
     Words words = {};
-    for (int i = 0; i < function->entry->count; i++) memcpy(&words[i], arguments[i], function->entry->sizes[i]);
+    std::array<int, 24> starts = {};
+    for (int i = 0, start = 0; i < function->entry->count; start += (function->entry->sizes[i++] + 7) / 8)
+        memcpy(&words[starts[i] = start], arguments[i], function->entry->sizes[i]);
     long long gap = stream->capture ? 0 : GAP_NS;
-    return enqueue(handle, [=]() mutable -> long long {
+    return enqueue(handle, [=, cluster = cluster]() mutable -> long long {
+        clusterDim = cluster;
         if (function->fault && ++launches > healthy_launches) return sticky = function->fault, 0;
+        if (function->name != "hold" && std::exchange(is_dirty, false)) gap += WRITE_BACK_NS;
+        // Its reading would take seconds for real.
+        if (function->name == "evict") return gap + words[1] * 16 / 100;
         bool is_scripted = KERNEL_NS && function->name.find('<') != std::string::npos;
         long long scripted_ns = gap + (function->slow_ns ? function->slow_ns : KERNEL_NS);
         // Tests of timing make thousands of repeats, which would take minutes to run for real.
@@ -320,13 +371,32 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel,
         bool counts_itself = function->name.find("count<") == 0;
         if (is_scripted && std::exchange(last_launch, launch) == launch && !counts_itself) return scripted_ns;
         void* pointers[24];
-        for (int i = 0; i < 24; i++) pointers[i] = &words[i];
+        for (int i = 0; i < 24; i++) pointers[i] = &words[starts[i]];
         long long began = read_ns(CLOCK_THREAD_CPUTIME_ID);
         if (!run_grid(*function->entry, pointers, {blocks, down, deep}, {x, y, z})) sticky = 719;
         // It would have been spinning ever since it was queued.
         if (function->name == "hold") return stream->clock = now_ns(), 0;
         return is_scripted ? scripted_ns : gap + read_ns(CLOCK_THREAD_CPUTIME_ID) - began;
     });
+}
+
+struct LaunchAttribute {
+    int id, padding;
+    Dim3 cluster;
+};
+struct LaunchConfig {
+    Dim3 grid, block;
+    unsigned shared;
+    void* stream;
+    LaunchAttribute* attributes;
+    unsigned count;
+};
+extern "C" int cuLaunchKernelEx(const LaunchConfig* config, Function* function, void** arguments, void** extra) {
+    auto [grid, block, shared, stream, attributes, count] = *config;
+    if (count != 1 || attributes->id != 4 || number("major", 8) < 9) return INVALID_VALUE;
+    cluster = attributes->cluster;
+    int status = cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, stream, arguments, extra);
+    return cluster = {1, 1, 1}, status;
 }
 
 BOTH(cuStreamBeginCapture_v2, hipStreamBeginCapture, (Stream* stream, int)) {

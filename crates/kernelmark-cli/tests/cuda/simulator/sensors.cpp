@@ -31,7 +31,13 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char* id, intptr_t* card) {
 }
 int nvmlDeviceGetName(intptr_t card, char* name, unsigned len) { return snprintf(name, len, "Sensed %d", (int)card), 0; }
 int nvmlDeviceGetTemperature(intptr_t card, int, unsigned* to) { return *to = celsius(card), has("temperature"); }
-int nvmlDeviceGetPowerUsage(intptr_t, unsigned* to) { return *to = 1000 * watts(), has("power"); }
+// A mean over the last second.
+int nvmlDeviceGetPowerUsage(intptr_t, unsigned* to) { return *to = 175000, has("power"); }
+// Only the power of this instant, as words of a nvmlFieldValue_t.
+int nvmlDeviceGetFieldValues(intptr_t, int, unsigned* field) {
+    field[7] = field[0] == 186 ? has("power") | has("instant") : NOT_SUPPORTED;
+    return field[8] = 1000 * watts(), 0;
+}
 int nvmlDeviceGetClockInfo(intptr_t, int clock, unsigned* to) { return *to = clock == 2 ? 1200 : is_throttled() ? 900 : 1400, 0; }
 // Idle and fixed clocks are always reported, and are not throttling.
 int nvmlDeviceGetCurrentClocksThrottleReasons(intptr_t, uint64_t* to) { return *to = 3 | (is_throttled() ? 4 : 0), 0; }

@@ -25,6 +25,17 @@ int enqueue(void* stream, std::function<long long()> work);
 // Runs every thread of a grid. Returns false if the lanes of a warp disagreed about a shuffle.
 bool run_grid(const Entry& entry, void** arguments, Dim3 grid, Dim3 block);
 
+// What a lane shows the rest of its warp.
+struct Posting {
+    unsigned words[6];
+};
+// Waits for all 32 lanes of the running thread's warp, and returns what each posted.
+const Posting* meet_warp(Posting own);
+// The running thread's number in its block.
+extern int running;
+// Drops the copies that the running thread started and never waited for.
+void forget_copies();
+
 // Defines a function under both vendors' names.
 #define BOTH(nvidia, amd, parameters)                                                            \
     extern "C" int amd parameters __attribute__((alias(#nvidia)));                               \

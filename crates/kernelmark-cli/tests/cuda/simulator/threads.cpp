@@ -8,7 +8,8 @@
 
 #include "simulator.h"
 
-Dim3 threadIdx, blockIdx, blockDim, gridDim;
+Dim3 threadIdx, blockIdx, blockDim, gridDim, clusterDim;
+int running;
 alignas(16) char dynamic_shared[MOST_SHARED];
 
 namespace {
@@ -19,10 +20,9 @@ struct Fiber {
     jmp_buf place;
     bool exists;
     State state;
-    float posted, visible;
 } fibers[1024];
+Posting posted[1024], visible[1024];
 jmp_buf scheduler;
-int running;
 const Entry* kernel;
 void** kernel_arguments;
 
@@ -32,7 +32,7 @@ __attribute__((noinline)) void yield(State state) {
 }
 
 void serve() {
-    for (;; yield(DONE)) kernel->run(kernel_arguments);
+    for (;; yield(DONE)) kernel->run(kernel_arguments), forget_copies();
 }
 
 __attribute__((noinline)) void resume(int thread) {
@@ -58,7 +58,7 @@ bool run_warp(int first, int end) {
         }
         if (shuffling != 32) return shuffling == 0;
         for (int lane = first; lane < end; lane++)
-            fibers[lane].visible = fibers[lane].posted, fibers[lane].state = READY;
+            visible[lane] = posted[lane], fibers[lane].state = READY;
     }
 }
 
@@ -80,11 +80,16 @@ bool run_block(int threads, bool backwards) {
 
 void __syncthreads() { yield(AT_BARRIER); }
 
+const Posting* meet_warp(Posting own) {
+    posted[running] = own;
+    yield(AT_SHUFFLE);
+    return visible + running / 32 * 32;
+}
+
 float __shfl_xor_sync(unsigned mask, float value, int flip) {
     if (mask != ~0u || flip >= 32) abort();
-    fibers[running].posted = value;
-    yield(AT_SHUFFLE);
-    return fibers[running ^ flip].visible;
+    const Posting* lanes = meet_warp({__builtin_bit_cast(unsigned, value)});
+    return __builtin_bit_cast(float, lanes[running % 32 ^ flip].words[0]);
 }
 
 long long clock64() { return 2 * now_ns(); }

@@ -3,8 +3,9 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use kernelmark_core::DType;
 use kernelmark_core::device::{Cache, Ceiling, Workload};
-use kernelmark_kernels::{Engine, MatRef};
+use kernelmark_kernels::{Arithmetic, Engine, MatRef};
 
 use super::buffer::Floats;
 use crate::platform;
@@ -22,19 +23,27 @@ pub(super) fn measure(caches: &[u64], work: &Workload) -> Option<Ceiling> {
     }
     let mut engine = Engine::new(work.threads).ok()?;
     engine.wake();
-    let flops_per_s = best_rate(|rounds| engine.burn_fma(rounds as u64) as f64);
+    let mut rate = |arithmetic| best_rate(|rounds| engine.burn(arithmetic, rounds as u64) as f64);
+    let flops_per_s = match work.dtype {
+        DType::I8 => rate(Arithmetic::Int8),
+        // On some processors the bf16 instructions are slower than widening to f32.
+        DType::BF16 => rate(Arithmetic::Bf16).max(rate(Arithmetic::F32)),
+        _ => rate(Arithmetic::F32),
+    };
+    let groups = platform::last_level_caches(work.threads) as u64;
     let beyond_caches =
-        caches.last().map_or(256 << 20, |last| (4 * last).clamp(64 << 20, 512 << 20));
+        caches.last().map_or(256 << 20, |last| (4 * last).clamp(64 << 20, 512 << 20)) * groups;
     // The probe streams as much as the kernel does, so it meets the same mix of levels.
     let size = match work.cache {
         Cache::Warm => work.working_set.max(16384 * work.threads as u64).min(beyond_caches),
         _ => beyond_caches,
     };
-    let mut data = Floats::new((size as usize / 4).next_multiple_of(ROW)).ok()?;
+    // Rounding up could spill from a level that the kernel just fits, and get it accused.
+    let mut data = Floats::new(size as usize / 4 / ROW * ROW).ok()?;
     let mut ceiling = Ceiling::new(
         flops_per_s,
         bandwidth(&mut engine, data.as_mut_slice(), work),
-        level(caches, work.threads, size),
+        level(caches, work.threads, groups, size),
     );
     ceiling.covers_matrix_units = has_no_matrix_units();
     ceiling.headroom = (platform::cores() as f64 / work.threads as f64).max(1.0);
@@ -95,10 +104,11 @@ fn best_rate(mut work: impl FnMut(usize) -> f64) -> f64 {
     best
 }
 
-/// Every level but the last is taken to be one core's own.
-fn level(caches: &[u64], threads: usize, size: u64) -> String {
-    let capacity =
-        |level: usize| caches[level] * if level + 1 < caches.len() { threads as u64 } else { 1 };
+/// Every level but the last is taken to be one core's own. The threads have `groups` of the last.
+fn level(caches: &[u64], threads: usize, groups: u64, size: u64) -> String {
+    let capacity = |level: usize| {
+        caches[level] * if level + 1 < caches.len() { threads as u64 } else { groups }
+    };
     match (0..caches.len()).find(|level| size <= capacity(*level)) {
         Some(level) => format!("L{}", level + 1),
         None if caches.is_empty() => "memory".to_owned(),
@@ -121,8 +131,9 @@ mod tests {
     #[test]
     fn private_caches_add_up_across_threads() {
         let caches = [32 << 10, 512 << 10, 32 << 20];
-        assert_eq!(level(&caches, 1, 1 << 20), "L3");
-        assert_eq!(level(&caches, 2, 1 << 20), "L2");
-        assert_eq!(level(&caches, 2, 48 << 20), "DRAM");
+        assert_eq!(level(&caches, 1, 1, 1 << 20), "L3");
+        assert_eq!(level(&caches, 2, 1, 1 << 20), "L2");
+        assert_eq!(level(&caches, 2, 1, 48 << 20), "DRAM");
+        assert_eq!(level(&caches, 2, 2, 48 << 20), "L3");
     }
 }

@@ -5,11 +5,12 @@ use std::hint::black_box;
 use std::rc::Rc;
 
 use kernelmark_core::device::{Binding, Device, Kernel, Launch};
+use kernelmark_core::record::Assumption;
 use kernelmark_core::{Precision, Problem, Result};
 
-use super::buffer::Views;
-use crate::Fallible;
-use crate::platform::Bystanders;
+use super::views::{Views, ensure_f32};
+use crate::closure::{Fallible, Movable, repeat_aligned};
+use crate::platform::{Bystanders, FloatModes};
 
 type Prepare<'a> = dyn Fn(&Problem, Views, bool) -> Box<dyn Launch + 'a> + 'a;
 
@@ -33,6 +34,8 @@ pub struct FnKernel<'a> {
     name: String,
     threads: usize,
     precision: Option<Precision>,
+    input_limit: Option<f32>,
+    assumes: Vec<Assumption>,
     prepare: Box<Prepare<'a>>,
 }
 
@@ -42,12 +45,13 @@ impl<'a> FnKernel<'a> {
         name: impl Into<String>,
         call: impl FnMut(&[&[f32]], &mut [f32]) -> R + 'a,
     ) -> Self {
-        let call = Rc::new(RefCell::new(call));
+        let call = Rc::new(RefCell::new(Movable::new(call)));
         Self::preparing(name.into(), move |_| Rc::clone(&call))
     }
 
     /// A kernel whose closure comes from `setup`, which runs untimed, once for each case that is
-    /// not filtered out. It is the place to read the case's sizes and to allocate.
+    /// not filtered out. It is the place to read the case's sizes and to allocate. If the closure
+    /// keeps a copy of a parameter, `setup` runs again when the check tries other values for it.
     pub fn with_setup<R: Fallible, F>(
         name: impl Into<String>,
         setup: impl Fn(&Problem) -> F + 'a,
@@ -55,12 +59,14 @@ impl<'a> FnKernel<'a> {
     where
         F: FnMut(&[&[f32]], &mut [f32]) -> R + 'a,
     {
-        Self::preparing(name.into(), move |problem| Rc::new(RefCell::new(setup(problem))))
+        Self::preparing(name.into(), move |problem| {
+            Rc::new(RefCell::new(Movable::new(setup(problem))))
+        })
     }
 
     fn preparing<R: Fallible, F>(
         name: String,
-        make: impl Fn(&Problem) -> Rc<RefCell<F>> + 'a,
+        make: impl Fn(&Problem) -> Rc<RefCell<Movable<F>>> + 'a,
     ) -> Self
     where
         F: FnMut(&[&[f32]], &mut [f32]) -> R + 'a,
@@ -71,9 +77,18 @@ impl<'a> FnKernel<'a> {
                 views,
                 is_threaded,
                 bystanders: Bystanders::default(),
+                modes: FloatModes::default(),
+                _vacated: None,
             })
         };
-        Self { name, threads: 1, precision: None, prepare: Box::new(prepare) }
+        Self {
+            name,
+            threads: 1,
+            precision: None,
+            input_limit: None,
+            assumes: Vec::new(),
+            prepare: Box::new(prepare),
+        }
     }
 
     /// Declares how many threads the closure uses, so that it is held to the right ceiling.
@@ -84,6 +99,17 @@ impl<'a> FnKernel<'a> {
     /// Declares that the closure computes below f32 on purpose.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
+    }
+
+    /// Declares that the closure is meant only for inputs up to this magnitude.
+    pub fn input_limit(self, limit: f32) -> Self {
+        Self { input_limit: Some(limit), ..self }
+    }
+
+    /// Declares one thing that the closure relies on, which silences the matching hazards.
+    pub fn assumes(mut self, assumption: Assumption) -> Self {
+        self.assumes.push(assumption);
+        self
     }
 }
 
@@ -100,21 +126,32 @@ impl Kernel for FnKernel<'_> {
         self.precision
     }
 
+    fn input_limit(&self) -> Option<f32> {
+        self.input_limit
+    }
+
+    fn assumes(&self) -> Vec<Assumption> {
+        self.assumes.clone()
+    }
+
     fn prepare<'a>(
         &'a self,
         _: &'a dyn Device,
         problem: &Problem,
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
-        Ok((self.prepare)(problem, Views::new(problem, copies, &[])?, self.threads > 1))
+        ensure_f32(problem)?;
+        Ok((self.prepare)(problem, Views::new(problem, copies, &[], &[])?, self.threads > 1))
     }
 }
 
 struct Calls<F> {
-    call: Rc<RefCell<F>>,
+    call: Rc<RefCell<Movable<F>>>,
     views: Views,
     is_threaded: bool,
     bystanders: Bystanders,
+    modes: FloatModes,
+    _vacated: Option<Movable<F>>,
 }
 
 impl<R: Fallible, F: FnMut(&[&[f32]], &mut [f32]) -> R> Launch for Calls<F> {
@@ -125,10 +162,34 @@ impl<R: Fallible, F: FnMut(&[&[f32]], &mut [f32]) -> R> Launch for Calls<F> {
     // Never inlined, so that the one copy of the closure is both the one checked and the one timed.
     #[inline(never)]
     fn repeat(&mut self, copy: usize, calls: u64) -> Result<()> {
-        let (inputs, out) = self.views.inputs_and_out(copy);
+        let mut views = self.views.lend()?;
+        let (inputs, out) = views.inputs_and_out(copy);
         let mut call = self.call.borrow_mut();
-        // Hidden from the optimiser, which would otherwise keep only the last call.
-        (0..calls).try_for_each(|_| call(black_box(inputs), black_box(&mut *out)).into_result())
+        let call = call.get();
+        // The slices are hidden from the optimiser, which would otherwise keep only the last call.
+        let once = || call(black_box(inputs), black_box(&mut *out)).into_result();
+        self.modes.around(|| repeat_aligned(calls, once))
+    }
+
+    fn can_relocate(&self) -> bool {
+        true
+    }
+
+    fn relocated<'a>(&self, _moves_code: bool) -> Option<Box<dyn Launch + 'a>>
+    where
+        Self: 'a,
+    {
+        Some(Box::new(Self {
+            call: Rc::clone(&self.call),
+            views: self.views.relocated().ok()?,
+            bystanders: self.bystanders.clone(),
+            _vacated: Some(self.call.try_borrow_mut().ok()?.relocate()),
+            ..*self
+        }))
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.modes.caveat().into_iter().chain(self.bystanders.caveat()).collect()
     }
 
     fn rest(&mut self) {

@@ -1,17 +1,22 @@
 //! The CPU as a device.
 
+pub mod about;
 mod blas;
 mod buffer;
 mod ceiling;
 mod evict;
 #[cfg(feature = "files")]
-pub(crate) mod file;
+mod file;
 mod function;
+mod ggml;
+mod layers;
 mod naive;
 mod profile;
 mod program;
 mod tuned;
+mod views;
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -25,7 +30,7 @@ use kernelmark_core::suggest::unknown;
 use kernelmark_core::units::bytes;
 use kernelmark_core::{Error, Result};
 use kernelmark_kernels::{Caches, Isa};
-pub use profile::{Profile, profile_matmul};
+pub use profile::{Profile, profile_gemm};
 
 use self::buffer::HostBuffer;
 use self::evict::Evictor;
@@ -35,7 +40,8 @@ use crate::platform;
 /// The processor that this program runs on.
 ///
 /// Its built-in kernels are `tuned`, its variants `unfused`, `broadcast-b`, `shared-b` and
-/// `private-b`, the baseline `naive`, and the libraries `openblas`, `blis`, `onednn` and `mkl`.
+/// `private-b`, the baseline `naive`, and the libraries `openblas`, `blis`, `onednn`, `mkl` and
+/// `ggml`.
 pub struct Cpu {
     info: DeviceInfo,
     evictor: RefCell<Option<Evictor>>,
@@ -52,13 +58,14 @@ impl Cpu {
         let mut info = DeviceInfo::new("cpu", platform::cpu_name());
         (info.default_cache, info.ramp, info.shares_host_memory) =
             (Cache::Warm, Duration::ZERO, true);
+        (info.can_leave_work_running, info.binds_any_offset) = (true, true);
         info.caches = [l1, l2, l3].into_iter().flatten().map(|size| size as u64).collect();
         Self { info, evictor: RefCell::new(None), threads: Cell::new(1), arena: None }
     }
 
     /// A CPU whose buffers are the same pages as those of another process that shares `file` and
     /// allocates the same sizes in the same order.
-    pub(crate) fn sharing(file: PathBuf) -> Self {
+    fn sharing(file: PathBuf) -> Self {
         Self { arena: Some((file, Cell::new(0))), ..Self::new() }
     }
 
@@ -66,6 +73,18 @@ impl Cpu {
     /// address is valid for as long as the binding's buffer is kept.
     pub fn address(binding: &Binding) -> Option<*mut u8> {
         HostBuffer::address(binding)
+    }
+
+    /// A buffer over memory that belongs to someone else, such as a framework's tensor. The buffer
+    /// keeps `owner` until it is dropped itself.
+    ///
+    /// # Safety
+    /// The `bytes` from `start` must be initialised, and valid to read and write for as long as
+    /// `owner` is kept. Nothing else may use them during a call of the buffer's methods, or during
+    /// a launch that it is bound to. That includes another buffer over the same memory.
+    pub unsafe fn borrow_buffer(start: *mut u8, bytes: usize, owner: impl Any) -> Rc<dyn Buffer> {
+        // SAFETY: the caller vouches for the memory.
+        Rc::new(unsafe { HostBuffer::borrowing(start, bytes, Box::new(owner)) })
     }
 }
 
@@ -90,6 +109,11 @@ impl Device for Cpu {
             )?,
             None => HostBuffer::new(size)?,
         }))
+    }
+
+    fn allocate_fenced(&self, size: usize) -> Result<Option<(Rc<dyn Buffer>, usize)>> {
+        let (buffer, len) = HostBuffer::fenced(size)?;
+        Ok(Some((Rc::new(buffer), len)))
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -126,6 +150,9 @@ impl Device for Cpu {
         }
         match (choice.name.as_str(), blas::Peer::choose(choice)) {
             ("naive", _) => Ok(Box::new(naive::Naive)),
+            #[cfg(feature = "files")]
+            (super::python::PEER, _) => super::python::peer(choice),
+            ("ggml", _) => Ok(Box::new(ggml::Ggml { threads: choice.threads })),
             (_, Some(peer)) => Ok(Box::new(peer)),
             (name, None) => Err(Error::unsupported(format!("{name} does not run on the CPU"))),
         }
@@ -142,7 +169,7 @@ impl Device for Cpu {
     }
 }
 
-pub(super) fn discover() -> Result<Vec<Adapter>> {
+fn discover() -> Result<Vec<Adapter>> {
     let DeviceInfo { adapter: name, caches, .. } = Cpu::new().info;
     let caches = caches
         .iter()
@@ -157,7 +184,7 @@ pub(super) fn discover() -> Result<Vec<Adapter>> {
     Ok(vec![Adapter { name, driver, is_software: false, bus_id: None }])
 }
 
-pub(super) fn open(index: usize) -> Result<Box<dyn Device>> {
+fn open(index: usize) -> Result<Box<dyn Device>> {
     match index {
         0 => Ok(Box::new(Cpu::new())),
         _ => Err(Error::unsupported(format!("there is no cpu:{index}"))
@@ -165,13 +192,8 @@ pub(super) fn open(index: usize) -> Result<Box<dyn Device>> {
     }
 }
 
-/// Each library that can be a kernel, with its version or why it cannot be loaded.
-pub fn peers() -> Vec<(&'static str, Result<String>)> {
-    blas::survey()
-}
-
 /// The instruction set that a kernel's settings force, if they do.
-pub(super) fn forced_isa(choice: &KernelChoice) -> Result<Option<Isa>> {
+fn forced_isa(choice: &KernelChoice) -> Result<Option<Isa>> {
     let parse = |name: &str| {
         name.parse()
             .map_err(|_| unknown("instruction set", name, ["portable", "avx2", "avx512", "neon"]))
@@ -180,5 +202,5 @@ pub(super) fn forced_isa(choice: &KernelChoice) -> Result<Option<Isa>> {
 }
 
 fn kernel_error(error: kernelmark_kernels::Error) -> Error {
-    Error::failed(error.to_string())
+    Error::failed(error.to_string()).with_source(error)
 }

@@ -6,9 +6,9 @@ use kernelmark_core::device::{Binding, Device, Kernel, Launch};
 use kernelmark_core::graph::{Activation, AttentionDims, MatMulDims, Plan, Step};
 use kernelmark_core::{Problem, Result};
 
-use super::buffer::Frame;
-use super::program::{self, Executor, Program, unsupported};
-use crate::backends::graph_of;
+use super::program::{self, Executor, PreparedPlan, unsupported};
+use super::views::Frame;
+use crate::backends::support::bound_mixed_graph;
 
 unsafe extern "C" {
     /// From the C library, which the standard library already links.
@@ -28,13 +28,13 @@ impl Kernel for Naive {
         problem: &Problem,
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
-        let plan = Plan::unfused(graph_of(problem)?);
+        let plan = Plan::unfused(bound_mixed_graph(problem, copies)?);
         let keys = plan
             .steps
             .iter()
             .map(|step| if let Step::Attention { dims, .. } = step { dims.kv_len } else { 0 });
         let loops = Loops { scores: vec![1.0; keys.max().unwrap_or(0)] };
-        Program::prepare(plan, problem, copies, loops)
+        PreparedPlan::prepare(plan, problem, copies, loops)
     }
 }
 
@@ -43,6 +43,10 @@ struct Loops {
 }
 
 impl Executor for Loops {
+    fn duplicate(&self) -> Option<Self> {
+        Some(Self { scores: self.scores.clone() })
+    }
+
     fn run(&mut self, step: &Step, frame: Frame) -> Result<()> {
         let ([out], read) = frame.split([step.out()]);
         match *step {
@@ -132,7 +136,8 @@ fn attention(
 
 fn function(activation: Activation) -> Option<fn(f32) -> f32> {
     Some(match activation {
-        Activation::Relu => |x| x.max(0.0),
+        // Not `max`, which would turn a NaN into zero.
+        Activation::Relu => |x| if x < 0.0 { 0.0 } else { x },
         Activation::Gelu => |x| 0.5 * x * (1.0 + erff(x * FRAC_1_SQRT_2)),
         Activation::GeluTanh => {
             |x| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh())

@@ -1,15 +1,14 @@
 //! Where the tuned matrix product spends its time.
 
-use kernelmark_core::device::{KernelChoice, Timing};
+use kernelmark_core::device::{Device, Kernel, KernelChoice, Timing};
 use kernelmark_core::graph::{Plan, Slot, Step};
 use kernelmark_core::record::BenchResult;
-use kernelmark_core::{BenchOptions, Error, Result, ToProblem};
+use kernelmark_core::{BenchOptions, DType, Error, Problem, Result};
 use kernelmark_kernels::{Engine, GemmOptions, GemmProfile, MatMut};
 
 use super::tuned::{Tuned, matrix};
 use super::{Cpu, FnKernel, kernel_error};
-use crate::backends::graph_of;
-use crate::{run_benchmark, run_kernel};
+use crate::backends::support::graph_of;
 
 /// Enough for a steady median, however short the call.
 const MOST_KEPT: usize = 10_000;
@@ -24,15 +23,20 @@ pub struct Profile {
     pub levels: Option<GemmProfile>,
 }
 
-/// Profiles `tuned`, or the variant of it that `options` names, on a case that is one plain product.
-/// The profiled calls are checked, and run the same machine code as the timed ones.
-pub fn profile_matmul(
-    pattern: &(impl ToProblem + ?Sized),
+/// `run` checks and times a kernel, as `run_kernel` does.
+pub fn profile_gemm(
+    problem: &Problem,
     options: &BenchOptions,
+    run: impl Fn(&dyn Device, &dyn Kernel, &BenchOptions) -> Result<BenchResult>,
 ) -> Result<Profile> {
-    let (problem, options, cpu) =
-        (pattern.to_problem()?, options.clone().timing(Timing::Kernel), Cpu::new());
-    let dims = match Plan::fused(graph_of(&problem)?).steps[..] {
+    let (options, cpu) = (options.clone().timing(Timing::Kernel), Cpu::new());
+    let graph = graph_of(problem)?;
+    if graph.dtype() != DType::F32 {
+        return Err(Error::invalid(format!("{} is not in f32", problem.name()))
+            .with_help("only f32 products have levels to profile"));
+    }
+    let is_packed = !super::layers::layers(graph, false).is_empty();
+    let dims = match Plan::fused(graph).steps[..] {
         [
             Step::MatMul {
                 dims,
@@ -43,7 +47,7 @@ pub fn profile_matmul(
                 b: Slot::Tensor(1),
                 ..
             },
-        ] if dims.batch == 1 => dims,
+        ] if dims.batch == 1 && !is_packed => dims,
         _ => {
             return Err(Error::invalid(format!(
                 "{} is not one plain matrix product",
@@ -57,7 +61,7 @@ pub fn profile_matmul(
         Error::invalid(format!("{choice} has no levels to profile"))
             .with_help("use tuned, broadcast-b, shared-b or private-b")
     })?;
-    let result = run_benchmark(&problem, &cpu, &options)?;
+    let result = run(&cpu, cpu.kernel(&choice)?.as_ref(), &options)?;
     if result.median_ns.is_none() {
         return Ok(Profile { result, levels: None });
     }
@@ -73,7 +77,7 @@ pub fn profile_matmul(
         profiles.extend((profiles.len() < MOST_KEPT).then_some(profile));
         Ok::<(), kernelmark_kernels::Error>(())
     });
-    let profiled = run_kernel(&problem, &cpu, &profiling.threads(choice.threads), &options)?;
+    let profiled = run(&cpu, &profiling.threads(choice.threads), &options)?;
     if profiled.median_ns.is_none() {
         return Ok(Profile { result: profiled, levels: None });
     }

@@ -1,16 +1,20 @@
 //! The kernels of `kernelmark-kernels`, as `tuned` and its variants.
 
 use kernelmark_core::device::{Binding, Device, Kernel, KernelChoice, Launch};
-use kernelmark_core::graph::{Activation, Arithmetic, AttentionDims, MatMulDims, Plan, Step};
-use kernelmark_core::{Error, Problem, Result};
+use kernelmark_core::graph::{
+    Activation, Arithmetic, AttentionDims, Graph, MatMulDims, Plan, Slot, Step,
+};
+use kernelmark_core::{DType, Error, Precision, Problem, Result};
 use kernelmark_kernels::{
-    self as kernels, AttentionOptions, Engine, GemmOptions, Isa, MatMut, MatRef, Strategy,
+    self as kernels, AttentionOptions, Engine, GemmOptions, Half, Isa, MatMut, MatRef, Strategy,
 };
 
-use super::buffer::{Floats, Frame};
-use super::program::{self, Executor, Program, products, unsupported};
+use super::buffer::Floats;
+use super::layers::{self, Layer, Packed};
+use super::program::{self, Executor, PreparedPlan, products, unsupported};
+use super::views::Frame;
 use super::{forced_isa, kernel_error};
-use crate::backends::graph_of;
+use crate::backends::support::bound_mixed_graph;
 
 pub(super) struct Tuned {
     name: String,
@@ -18,6 +22,7 @@ pub(super) struct Tuned {
     pub isa: Isa,
     pub strategy: Strategy,
     fuses: bool,
+    uses_matrix_units: bool,
 }
 
 impl Tuned {
@@ -35,7 +40,17 @@ impl Tuned {
         if !isa.is_available() {
             return Err(Error::unsupported(format!("this CPU has no {}", isa.name())));
         }
-        Ok(Some(Self { name: choice.to_string(), threads: choice.threads, isa, strategy, fuses }))
+        // An instruction set that is named means that one alone.
+        let (name, uses_matrix_units) = (choice.to_string(), choice.setting("isa").is_none());
+        Ok(Some(Self { name, threads: choice.threads, isa, strategy, fuses, uses_matrix_units }))
+    }
+
+    /// The variants that force a strategy pack nothing beforehand.
+    fn layers(&self, graph: &Graph) -> Vec<Layer> {
+        match self.strategy {
+            Strategy::Auto => layers::layers(graph, self.uses_matrix_units),
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -48,14 +63,22 @@ impl Kernel for Tuned {
         self.threads
     }
 
+    fn precision_on(&self, problem: &Problem) -> Option<Precision> {
+        let graph = problem.graph()?;
+        layers::precision(graph, &self.layers(graph), self.isa)
+    }
+
     fn prepare<'a>(
         &'a self,
         _: &'a dyn Device,
         problem: &Problem,
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
-        let graph = graph_of(problem)?;
-        let plan = if self.fuses { Plan::fused(graph) } else { Plan::unfused(graph) };
+        let graph = bound_mixed_graph(problem, copies)?;
+        // A product with packed weights has no epilogue.
+        let layers = self.layers(graph);
+        let plan =
+            if self.fuses && layers.is_empty() { Plan::fused(graph) } else { Plan::unfused(graph) };
         if self.strategy != Strategy::Auto
             && !plan.steps.iter().any(|step| matches!(step, Step::MatMul { .. }))
         {
@@ -72,9 +95,29 @@ impl Kernel for Tuned {
             _ => None,
         });
         let scores = score_counts.max().map(Floats::new).transpose()?;
-        let engine = Engine::with_isa(self.isa, self.threads).map_err(kernel_error)?;
-        Program::prepare(plan, problem, copies, Steps { engine, strategy: self.strategy, scores })
+        let mut engine = Engine::with_isa(self.isa, self.threads).map_err(kernel_error)?;
+        let packed = layers.into_iter().map(|layer| layer.pack(&mut engine, copies));
+        let packed = packed.collect::<Result<_>>()?;
+        engine.park();
+        let cache = half_cache(&plan, problem).filter(|_| self.fuses);
+        let unpacked = layers::unpacked(graph, self.isa, self.uses_matrix_units)
+            .filter(|_| self.strategy == Strategy::Auto);
+        let steps = Steps { engine, strategy: self.strategy, scores, packed, unpacked, cache };
+        PreparedPlan::prepare(plan, problem, copies, steps)
     }
+}
+
+/// The keys and values, if the plan is attention alone and they are in the same 16-bit type.
+fn half_cache(plan: &Plan, problem: &Problem) -> Option<[usize; 2]> {
+    use Slot::Tensor;
+    let [Step::Attention { query: Tensor(query), key: Tensor(key), value: Tensor(value), .. }] =
+        plan.steps[..]
+    else {
+        return None;
+    };
+    let [of_keys, of_values] = [key, value].map(|tensor| half(problem.tensors()[tensor].dtype));
+    let are_alike = of_keys.is_some() && of_keys == of_values;
+    (are_alike && ![key, value].contains(&query)).then_some([key, value])
 }
 
 struct Steps {
@@ -82,9 +125,44 @@ struct Steps {
     strategy: Strategy,
     /// One head's whole matrix of scores, when attention is unfused.
     scores: Option<Floats>,
+    packed: Vec<Packed>,
+    unpacked: Option<Layer>,
+    /// The tensors of keys and values that attention reads in 16 bits.
+    cache: Option<[usize; 2]>,
+}
+
+impl Steps {
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.packed.iter().map(|packed| &packed.layer).chain(&self.unpacked)
+    }
 }
 
 impl Executor for Steps {
+    fn duplicate(&self) -> Option<Self> {
+        let scores =
+            self.scores.as_ref().map(|scores| Floats::new(scores.len())).transpose().ok()?;
+        let mut engine = Engine::with_isa(self.engine.isa(), self.engine.threads()).ok()?;
+        engine.park();
+        let packed = self.packed.iter().map(Packed::relocated).collect();
+        Some(Self { engine, scores, packed, unpacked: self.unpacked.clone(), ..*self })
+    }
+
+    fn undecoded(&self) -> Vec<usize> {
+        self.layers().map(|layer| layer.tensor).chain(self.cache.into_iter().flatten()).collect()
+    }
+
+    fn widen(&mut self, dtype: DType, bytes: &[u8], values: &mut [f32]) {
+        if half(dtype).is_none_or(|half| self.engine.widen(half, bytes, values).is_err()) {
+            program::decode(dtype, bytes, values);
+        }
+    }
+
+    fn narrow(&mut self, dtype: DType, values: &[f32], bytes: &mut [u8]) {
+        if half(dtype).is_none_or(|half| self.engine.narrow(half, values, bytes).is_err()) {
+            program::encode(dtype, values, bytes);
+        }
+    }
+
     #[inline]
     fn run(&mut self, step: &Step, frame: Frame) -> Result<()> {
         let engine = &mut self.engine;
@@ -104,10 +182,25 @@ impl Executor for Steps {
             }
             .map_err(kernel_error);
         }
+        let copy = frame.copy;
+        let cache = self.cache.and_then(|tensors| {
+            let [key, value] = tensors.map(|tensor| frame.undecoded(Slot::Tensor(tensor)));
+            Some((half(key?.0)?, [key?.1, value?.1]))
+        });
+        let unpacked = self
+            .unpacked
+            .as_ref()
+            .and_then(|it| Some((it, frame.undecoded(Slot::Tensor(it.tensor))?.1)));
         let ([out], read) = frame.split([step.out()]);
         let function = |activation| translate(activation).ok_or_else(|| unsupported(step));
         match *step {
             Step::MatMul { dims, a, b, bias, activation, residual, .. } => {
+                if let Some(it) = self.packed.iter().find(|it| b == Slot::Tensor(it.layer.tensor)) {
+                    return engine.linear(read(a), &it.copies[copy], out).map_err(kernel_error);
+                }
+                if let Some((layer, b)) = unpacked {
+                    return layer.multiply(engine, read(a), b, out);
+                }
                 let mut options = GemmOptions::default().strategy(self.strategy);
                 (options.bias, options.activation) =
                     (bias.map(&read), activation.map(function).transpose()?);
@@ -126,7 +219,14 @@ impl Executor for Steps {
                         AttentionOptions::new(dims.heads, dims.q_len, dims.kv_len, dims.dim);
                     let options =
                         options.kv_heads(dims.kv_heads).causal(dims.causal).scale(dims.scale);
-                    engine.attention(read(query), read(key), read(value), out, &options)
+                    match cache {
+                        Some((half, cache)) => {
+                            engine.attention_over_halves(read(query), half, cache, out, &options)
+                        }
+                        None => {
+                            engine.attention(read(query), read(key), read(value), out, &options)
+                        }
+                    }
                 }
             },
             Step::Norm { eps, x, gamma, beta: Some(beta), .. } => {
@@ -172,7 +272,16 @@ impl Executor for Steps {
     }
 
     fn detail(&self) -> Option<String> {
-        Some(self.engine.isa().name().to_owned())
+        let isa = self.engine.isa();
+        Some(self.layers().next().map_or(isa.name(), |layer| layer.instructions(isa)).to_owned())
+    }
+}
+
+fn half(dtype: DType) -> Option<Half> {
+    match dtype {
+        DType::F16 => Some(Half::F16),
+        DType::BF16 => Some(Half::Bf16),
+        _ => None,
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::time::Instant;
 
 use kernelmark_core::device::{Cache, Ceiling, Device, PeakRate, Workload};
-use kernelmark_core::{DType, Error, Result};
+use kernelmark_core::{DType, Error, Precision, Result};
 
 use super::Gpu;
 use super::compiler::PROBES;
@@ -25,15 +25,15 @@ pub struct Unit {
     name: &'static str,
     /// One instruction's operations, shared out over the threads that issue it.
     flops_per_thread: f64,
-    /// The tensors whose ceiling it is, on a card that has it.
-    serves: Option<DType>,
+    /// The arithmetic whose ceiling it is, on a card that has it.
+    serves: Option<Precision>,
 }
 
 const fn unit(
     symbol: &'static CStr,
     name: &'static str,
     flops: u32,
-    serves: Option<DType>,
+    serves: Option<Precision>,
 ) -> Unit {
     Unit { symbol, name, flops_per_thread: flops as f64, serves }
 }
@@ -44,16 +44,25 @@ pub const UNITS: [Unit; 13] = [
     unit(c"fma_f64", "f64 FMA", 2, None),
     unit(c"fma_f16x2", "f16 FMA", 4, None),
     unit(c"fma_bf16x2", "bf16 FMA", 4, None),
-    unit(c"mma_tf32", "tf32 matrix units", 2 * 16 * 8 * 8 / 32, None),
-    unit(c"mma_f16", "f16 matrix units", 2 * 16 * 8 * 16 / 32, Some(DType::F16)),
-    unit(c"mma_f16_k8", "f16 matrix units", 2 * 16 * 8 * 8 / 32, Some(DType::F16)),
-    unit(c"mma_bf16", "bf16 matrix units", 2 * 16 * 8 * 16 / 32, Some(DType::BF16)),
+    unit(c"mma_tf32", "tf32 matrix units", 2 * 16 * 8 * 8 / 32, Some(Precision::Tf32)),
+    unit(c"mma_f16", "f16 matrix units", 2 * 16 * 8 * 16 / 32, Some(Precision::F16)),
+    unit(c"mma_f16_k8", "f16 matrix units", 2 * 16 * 8 * 8 / 32, Some(Precision::F16)),
+    unit(c"mma_bf16", "bf16 matrix units", 2 * 16 * 8 * 16 / 32, Some(Precision::Bf16)),
     unit(c"mfma_f32", "f32 matrix units", 2 * 16 * 16 * 4 / 64, None),
-    unit(c"mfma_f16", "f16 matrix units", 2 * 16 * 16 * 16 / 64, Some(DType::F16)),
-    unit(c"mfma_bf16", "bf16 matrix units", 2 * 16 * 16 * 16 / 64, Some(DType::BF16)),
-    unit(c"wmma_f16", "f16 matrix units", 2 * 16 * 16 * 16 / 32, Some(DType::F16)),
-    unit(c"wmma_bf16", "bf16 matrix units", 2 * 16 * 16 * 16 / 32, Some(DType::BF16)),
+    unit(c"mfma_f16", "f16 matrix units", 2 * 16 * 16 * 16 / 64, Some(Precision::F16)),
+    unit(c"mfma_bf16", "bf16 matrix units", 2 * 16 * 16 * 16 / 64, Some(Precision::Bf16)),
+    unit(c"wmma_f16", "f16 matrix units", 2 * 16 * 16 * 16 / 32, Some(Precision::F16)),
+    unit(c"wmma_bf16", "bf16 matrix units", 2 * 16 * 16 * 16 / 32, Some(Precision::Bf16)),
 ];
+
+fn matrix_units(work: &Workload) -> impl Iterator<Item = &'static Unit> {
+    let wanted = match (work.dtype, work.precision) {
+        (DType::BF16, _) => Some(Precision::Bf16),
+        (DType::F16, _) | (_, Some(Precision::F16Accumulate)) => Some(Precision::F16),
+        (_, declared) => declared,
+    };
+    UNITS.iter().filter(move |unit| wanted.is_some() && unit.serves == wanted)
+}
 
 pub struct Probes {
     module: Module,
@@ -74,7 +83,7 @@ impl Probes {
 
     pub fn ceiling(&self, gpu: &Gpu, work: &Workload) -> Result<Ceiling> {
         let mut on_matrix_units = None;
-        for unit in UNITS.iter().filter(|unit| unit.serves == Some(work.dtype)) {
+        for unit in matrix_units(work) {
             on_matrix_units = on_matrix_units.or(self.arithmetic(gpu, unit)?);
         }
         let flops_per_s = match on_matrix_units {
@@ -96,7 +105,10 @@ impl Probes {
         // From sm_100 on, the fastest matrix instructions are several times faster than the probe's.
         let has_faster_units =
             gpu.context.driver.vendor == Vendor::Nvidia && gpu.context.card.architecture[0] >= 10;
-        ceiling.covers_matrix_units = on_matrix_units.is_some() && !has_faster_units;
+        // The tolerance of TF32 also admits f16, whose units are twice as fast.
+        let has_faster_type = work.dtype == DType::F32 && work.precision == Some(Precision::Tf32);
+        ceiling.covers_matrix_units =
+            on_matrix_units.is_some() && !has_faster_units && !has_faster_type;
         Ok(ceiling)
     }
 
@@ -179,4 +191,22 @@ fn best_rate(gpu: &Gpu, amount: f64, bind: impl Fn(usize) -> Result<Call>) -> Re
 
 fn no_reading() -> Error {
     Error::failed("a probe of the GPU's limits gave no usable time")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_declared_precision_is_held_to_its_matrix_units() {
+        let first = |dtype, precision| {
+            let mut work = Workload::new(1, 1, Cache::Warm);
+            (work.dtype, work.precision) = (dtype, precision);
+            matrix_units(&work).next().map(|unit| unit.symbol)
+        };
+        assert_eq!(first(DType::F32, None), None);
+        assert_eq!(first(DType::F32, Some(Precision::Tf32)), Some(c"mma_tf32"));
+        assert_eq!(first(DType::F32, Some(Precision::F16Accumulate)), Some(c"mma_f16"));
+        assert_eq!(first(DType::BF16, Some(Precision::Tf32)), Some(c"mma_bf16"));
+    }
 }

@@ -33,8 +33,10 @@ macro_rules! source {
 }
 
 pub const OPERATIONS: Source = source!("operations.cu":
-    "common.cu", "elementwise.cu", "rows.cu", "tiles.cu", "matmul.cu", "attention.cu");
+    "common.cu", "elementwise.cu", "rows.cu", "tiles.cu", "matmul.cu", "attention.cu",
+    "fragments.cu", "matmul_mma.cu", "attention_mma.cu");
 pub const PROBES: Source = source!("probes.cu": "common.cu", "probes.cu");
+pub const EVICT: Source = source!("evict.cu": "evict.cu");
 pub const HOLD: Source = source!("hold.cu": "hold.cu");
 
 pub struct Compiler {
@@ -51,7 +53,7 @@ pub struct Binary {
     /// The symbol of each instantiation that was asked for.
     pub symbols: Vec<CString>,
     /// Warnings, and whatever the options asked to hear.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only tests look for spills"))]
+    #[cfg_attr(not(any(test, feature = "files")), expect(dead_code, reason = "`build` shows it"))]
     pub log: String,
 }
 
@@ -103,9 +105,9 @@ impl Compiler {
         let nearest = known.into_iter().filter(|known| *known <= card).max();
         let nearest =
             nearest.ok_or_else(|| Error::unsupported(format!("{name} has dropped sm_{card}")))?;
-        let kind = if nearest == card { "sm" } else { "compute" };
-        let options =
-            vec!["--std=c++17".to_owned(), format!("--gpu-architecture={kind}_{nearest}")];
+        let target =
+            if nearest == card { target_of(architecture) } else { format!("compute_{nearest}") };
+        let options = vec!["--std=c++17".to_owned(), format!("--gpu-architecture={target}")];
         Ok(Self { calls, by_way_of_ptx: (nearest != card).then_some(nvrtc), options, name })
     }
 
@@ -192,6 +194,12 @@ impl Compiler {
         // SAFETY: both libraries give a static string for any status.
         unsafe { CStr::from_ptr((self.calls.error_name)(status)) }.to_string_lossy().into_owned()
     }
+}
+
+/// What to compile an NVIDIA card's code for. Without the suffix it would lack the instructions that
+/// later cards may drop, such as `wgmma`.
+pub fn target_of([major, minor]: [c_int; 2]) -> String {
+    format!("sm_{major}{minor}{}", if major >= 9 { "a" } else { "" })
 }
 
 /// A NUL would end the text early, and means nothing in it.

@@ -15,9 +15,9 @@ use super::ffi::cublas::{self as c, Cublas};
 use super::ffi::driver::Address;
 use super::ffi::{Handle, LibraryName, Status, output};
 use super::memory::DeviceBuffer;
-use super::program::{Enqueue, Places, Program};
+use super::program::{Enqueue, Places, PreparedSteps};
 use super::vendor::Vendor;
-use crate::backends::graph_of;
+use crate::backends::support::bound_graph;
 
 const LIBRARY: LibraryName = LibraryName {
     vendor: Vendor::Nvidia,
@@ -54,7 +54,7 @@ impl Kernel for Peer {
         problem: &Problem,
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
-        let (gpu, graph) = (Gpu::of(device)?, graph_of(problem)?);
+        let (gpu, graph) = (Gpu::of(device)?, bound_graph(problem, copies)?);
         let (plan, dtype) = (Plan::fused(graph), graph.dtype());
         let lacks = || Error::unsupported(format!("cublas has no {}", problem.pattern()));
         let is_blas = |step: &Step| {
@@ -81,7 +81,7 @@ impl Kernel for Peer {
         let places = Places::new(gpu, problem, copies, &temporaries)?;
         let out = graph.tensors().iter().find(|tensor| tensor.role.is_written());
         let out_len = out.map_or(0, |out| out.elements());
-        Program::prepare(gpu, places, session.describe()?, |places, copy| {
+        PreparedSteps::prepare(gpu, places, session.describe()?, |places, copy| {
             let bind = |step: &Step| -> Result<Enqueue> {
                 let (session, at) = (Rc::clone(&session), |slot| places.address(copy, slot));
                 match *step {

@@ -37,7 +37,7 @@ impl Bound {
             Work::Tag { tag, out } => (format!("tag<{tag}ull>"), vec![out]),
             Work::Saxpy { x, out, .. } => ("saxpy<float>".to_owned(), vec![out, x]),
         };
-        crate::backends::validate_work(work)?;
+        crate::backends::support::validate_work(work)?;
         let addresses = tensors.iter().map(|tensor| DeviceBuffer::address_of(tensor, &gpu.context));
         let (mut arguments, mut shape) = (addresses.collect::<Result<Vec<_>>>()?, (1, 1));
         if let Work::Saxpy { alpha, out, .. } = work {

@@ -1,4 +1,4 @@
-//! Memory on the card, and pushing it out of the caches.
+//! Memory on the card.
 
 use std::any::Any;
 use std::rc::Rc;
@@ -14,6 +14,8 @@ pub struct DeviceBuffer {
     context: Rc<Context>,
     pub address: Address,
     pub len: usize,
+    /// Present if the memory belongs to someone else, who frees it.
+    owner: Option<Box<dyn Any>>,
 }
 
 impl DeviceBuffer {
@@ -22,7 +24,18 @@ impl DeviceBuffer {
         // SAFETY: it writes one address.
         let address =
             context.get(&doing, 0, |calls, to| unsafe { (calls.allocate)(to, len.max(1)) })?;
-        Ok(Self { context: Rc::clone(context), address, len })
+        Ok(Self { context: Rc::clone(context), address, len, owner: None })
+    }
+
+    /// # Safety
+    /// See [`GpuStream::borrow_buffer`](super::GpuStream::borrow_buffer).
+    pub unsafe fn borrowing(
+        context: &Rc<Context>,
+        address: Address,
+        len: usize,
+        owner: Box<dyn Any>,
+    ) -> Self {
+        Self { context: Rc::clone(context), address, len, owner: Some(owner) }
     }
 
     /// Where a tensor is, if it is on this context's card.
@@ -73,46 +86,19 @@ impl Buffer for DeviceBuffer {
         })?;
         context.wait()
     }
+
+    fn raw_address(&self, offset: usize, bytes: usize) -> Option<u64> {
+        self.range(offset, bytes).ok()
+    }
 }
 
 impl Drop for DeviceBuffer {
     fn drop(&mut self) {
         _ = self.context.wait();
+        if self.owner.is_some() {
+            return;
+        }
         // SAFETY: this is the address's only owner, and no queued work is left to use it.
         _ = self.context.call("", |calls| unsafe { (calls.free)(self.address) });
-    }
-}
-
-/// Evicts by writing a large buffer, as Triton's `do_bench` and nvbench do, so that cold times can
-/// be set beside theirs.
-pub struct Evictor {
-    buffer: DeviceBuffer,
-    caveat: Option<String>,
-}
-
-impl Evictor {
-    pub fn new(context: &Rc<Context>) -> Result<Self> {
-        const LIMITS: [u64; 2] = [64 << 20, 512 << 20];
-        let hidden = context.driver.vendor.facts().hidden_cache;
-        let last_level = context.card.l2_bytes.map(|l2| l2.max(hidden));
-        let wanted = last_level.map_or(LIMITS[1], |size| (2 * size).clamp(LIMITS[0], LIMITS[1]));
-        let len = wanted.min(context.free_memory()? / 2);
-        let size = bytes(len as f64);
-        let caveat = if len < wanted {
-            Some(format!(
-                "GPU memory is short, so only {size} of {} was written to evict the caches; use smaller sizes or a warm cache",
-                bytes(wanted as f64)
-            ))
-        } else {
-            last_level.is_none().then(|| {
-                format!("the size of the GPU's cache is unknown, so {size} was written to evict it")
-            })
-        };
-        Ok(Self { buffer: DeviceBuffer::new(context, len as usize)?, caveat })
-    }
-
-    /// Queues the eviction, and returns why it may not be enough.
-    pub fn evict(&self) -> Result<Option<String>> {
-        self.buffer.fill(0).map(|()| self.caveat.clone())
     }
 }

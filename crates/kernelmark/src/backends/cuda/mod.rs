@@ -3,19 +3,22 @@
 //! The two are one backend: [`vendor`] holds all that differs. Every library is loaded at run
 //! time, so nothing here needs a toolkit to build.
 
+pub mod about;
 mod ceiling;
 mod compiler;
 mod context;
 mod cublas;
 mod driver;
+mod evict;
 mod ffi;
 #[cfg(feature = "files")]
-pub(crate) mod file;
+mod file;
 mod launcher;
 mod lower;
 mod memory;
 mod module;
 mod program;
+mod side_streams;
 mod stopwatch;
 mod stream;
 mod telemetry;
@@ -42,20 +45,14 @@ use self::ceiling::Probes;
 use self::compiler::Compiler;
 use self::context::{Context, Owned};
 use self::driver::Driver;
-use self::memory::{DeviceBuffer, Evictor};
+use self::evict::Evictor;
+use self::memory::DeviceBuffer;
 use self::stopwatch::Stopwatch;
-pub(super) use self::telemetry::Monitor;
+use self::telemetry::Monitor;
 use self::timer::{EventTimer, FallbackTimer};
 use self::vendor::Vendor;
 use super::Adapter;
 use crate::platform;
-
-pub(super) const CUDA: super::Driver = super::Driver {
-    discover: || discover(Vendor::Nvidia),
-    open: |index| open(Vendor::Nvidia, index),
-};
-pub(super) const ROCM: super::Driver =
-    super::Driver { discover: || discover(Vendor::Amd), open: |index| open(Vendor::Amd, index) };
 
 /// Without a compiler no built-in kernel can run, so the backend counts as missing.
 fn discover(vendor: Vendor) -> Result<Vec<Adapter>> {
@@ -119,6 +116,8 @@ impl Gpu {
     fn new(context: Rc<Context>) -> Self {
         let (card, vendor) = (&context.card, context.driver.vendor);
         let mut info = DeviceInfo::new(vendor.facts().backend, &card.name);
+        info.binds_any_offset = true;
+        info.can_leave_work_running = true;
         // L1 is left out: each multiprocessor has its own, and no launch finds it warm.
         info.caches.extend(card.l2_bytes);
         let (monitor, compiler, stopwatch, evictor, probes, markers) = Default::default();
@@ -163,7 +162,7 @@ impl Device for Gpu {
     }
 
     fn evict_caches(&self) -> Result<Option<String>> {
-        once(&self.evictor, || Evictor::new(&self.context))?.evict()
+        once(&self.evictor, || Evictor::new(&self.context, self.compiler().ok()))?.evict()
     }
 
     fn kernel(&self, choice: &KernelChoice) -> Result<Box<dyn Kernel>> {
@@ -172,6 +171,8 @@ impl Device for Gpu {
             ("tuned", true, _) => Ok(Box::new(tuned::Tuned { fuses: true })),
             ("unfused", true, _) => Ok(Box::new(tuned::Tuned { fuses: false })),
             ("cublas", _, Vendor::Nvidia) => Ok(Box::new(cublas::Peer::new(choice))),
+            #[cfg(feature = "files")]
+            (super::python::PEER, ..) => super::python::peer(choice),
             _ => Err(Error::unsupported(format!("{choice} does not run on {}", self.info.backend))),
         }
     }
@@ -202,6 +203,14 @@ impl Device for Gpu {
 
     fn take_peak_readings(&self) -> Option<GpuPeak> {
         self.monitor.get()?.as_ref().map(Monitor::take)
+    }
+
+    fn raw_stream(&self) -> Option<*mut std::ffi::c_void> {
+        Some(self.context.stream)
+    }
+
+    fn misses_work_of(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<bool> {
+        side_streams::escapes(&self.context, call)
     }
 
     fn launcher(&self) -> Option<&dyn Launcher> {

@@ -8,8 +8,8 @@ use kernelmark_core::{Error, Result};
 
 use super::compiler::Binary;
 use super::context::{Context, Owned};
-use super::ffi::driver::NOT_FOUND;
-use super::ffi::{Handle, output};
+use super::ffi::driver::{Common, NOT_FOUND};
+use super::ffi::{Handle, Status, output};
 
 pub struct Module(Rc<Owned>);
 
@@ -23,6 +23,12 @@ impl Module {
             })
         };
         Ok(Self(Rc::new(module?)))
+    }
+
+    /// The driver's own handle, which is live as long as this is.
+    #[cfg(feature = "files")]
+    pub fn handle(&self) -> Handle {
+        self.0.handle
     }
 
     /// The kernel with this symbol, if there is one. `name` stands for it in errors.
@@ -91,15 +97,23 @@ impl Function {
         }
         let shape =
             Shape { grid: [blocks as u32, 1, 1], block: [x as u32, y as u32, 1], shared_bytes: 0 };
+        let starts = 0..arguments.len();
         // SAFETY: the caller vouches for the arguments.
-        Ok(unsafe { self.bind_shape(shape, arguments) })
+        Ok(unsafe { self.bind_shape(shape, arguments, starts) })
     }
 
+    /// Each argument begins at one of the `starts` among the `words`.
+    ///
     /// # Safety
     /// As for [`bind`](Self::bind).
-    pub unsafe fn bind_shape(&self, shape: Shape, arguments: Vec<u64>) -> Call {
-        let pointers = arguments.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast());
-        Call { function: self.clone(), shape, pointers: pointers.collect(), _words: arguments }
+    pub unsafe fn bind_shape(
+        &self,
+        shape: Shape,
+        words: Vec<u64>,
+        starts: impl IntoIterator<Item = usize>,
+    ) -> Call {
+        let pointers = starts.into_iter().map(|start| words[start..].as_ptr().cast_mut().cast());
+        Call { function: self.clone(), shape, pointers: pointers.collect(), _words: words }
     }
 }
 
@@ -113,14 +127,12 @@ pub struct Call {
 
 impl Call {
     pub fn launch(&self) -> Result<()> {
-        let (Function { module, handle, doing }, context) =
-            (&self.function, &self.function.module.context);
         let Shape { grid: [across, down, deep], block: [x, y, z], shared_bytes } = self.shape;
-        let arguments = self.pointers.as_ptr().cast_mut();
+        let stream = self.function.module.context.stream;
         // SAFETY: `bind`'s caller vouched for the arguments, which the driver only reads.
-        context.call(doing, |calls| unsafe {
+        self.launch_by(|calls, kernel, arguments| unsafe {
             (calls.launch)(
-                *handle,
+                kernel,
                 across,
                 down,
                 deep,
@@ -128,12 +140,23 @@ impl Call {
                 y,
                 z,
                 shared_bytes,
-                module.context.stream,
+                stream,
                 arguments,
                 null_mut(),
             )
-        })?;
-        context.count_launches(1);
+        })
+    }
+
+    /// Has `launch` queue it, given the kernel's handle and its arguments.
+    pub fn launch_by(
+        &self,
+        launch: impl FnOnce(&Common, Handle, *mut *mut c_void) -> Status,
+    ) -> Result<()> {
+        let Function { module, handle, doing } = &self.function;
+        module
+            .context
+            .call(doing, |calls| launch(calls, *handle, self.pointers.as_ptr().cast_mut()))?;
+        module.context.count_launches(1);
         Ok(())
     }
 }

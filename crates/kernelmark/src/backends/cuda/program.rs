@@ -65,17 +65,19 @@ impl Places {
     }
 }
 
-pub struct Program<'a> {
+pub struct PreparedSteps<'a> {
     gpu: &'a Gpu,
     /// By copy and number of calls. `None` once the driver has refused to make one.
     graphs: Option<HashMap<(usize, u64), Owned>>,
     /// By copy.
     steps: Vec<Vec<Enqueue>>,
+    /// Untimed copies of the inputs to where the kernels read them.
+    staging: Vec<Enqueue>,
     detail: String,
     _places: Places,
 }
 
-impl<'a> Program<'a> {
+impl<'a> PreparedSteps<'a> {
     /// `steps` gives the steps of one copy.
     pub fn prepare(
         gpu: &'a Gpu,
@@ -83,9 +85,31 @@ impl<'a> Program<'a> {
         detail: String,
         steps: impl Fn(&Places, usize) -> Result<Vec<Enqueue>>,
     ) -> Result<Box<dyn Launch + 'a>> {
+        Ok(Box::new(Self::new(gpu, places, detail, steps)?))
+    }
+
+    pub fn new(
+        gpu: &'a Gpu,
+        places: Places,
+        detail: String,
+        steps: impl Fn(&Places, usize) -> Result<Vec<Enqueue>>,
+    ) -> Result<Self> {
         let steps =
             (0..places.copies.len()).map(|copy| steps(&places, copy)).collect::<Result<_>>()?;
-        Ok(Box::new(Self { gpu, graphs: Some(HashMap::new()), steps, detail, _places: places }))
+        Ok(Self {
+            gpu,
+            graphs: Some(HashMap::new()),
+            steps,
+            staging: Vec::new(),
+            detail,
+            _places: places,
+        })
+    }
+
+    #[cfg(feature = "files")]
+    pub fn staged_by(mut self, staging: Vec<Enqueue>) -> Result<Self> {
+        self.staging = staging;
+        self.stage_inputs().map(|()| self)
     }
 
     fn enqueue(&self, copy: usize, calls: u64) -> Result<()> {
@@ -118,7 +142,7 @@ impl<'a> Program<'a> {
     }
 }
 
-impl Launch for Program<'_> {
+impl Launch for PreparedSteps<'_> {
     fn launch(&mut self, copy: usize) -> Result<()> {
         self.enqueue(copy, 1)
     }
@@ -150,6 +174,10 @@ impl Launch for Program<'_> {
             }
         }
         Ok(())
+    }
+
+    fn stage_inputs(&mut self) -> Result<()> {
+        self.staging.iter().try_for_each(|copy| copy())
     }
 
     fn detail(&self) -> Option<String> {

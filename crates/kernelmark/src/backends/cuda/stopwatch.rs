@@ -39,9 +39,12 @@ impl Stopwatch {
     /// Fails if the card's clock does not run.
     pub fn new(context: &Rc<Context>, compiler: Result<&Compiler>) -> Result<Self> {
         let destroy = context.driver.calls.destroy_event;
+        let flags = context.driver.vendor.facts().timing_event;
         // SAFETY: it writes one event, whose flags ask for timing and a spinning wait.
         let event = || unsafe {
-            Owned::new(context, "making an event", destroy, |calls, to| (calls.create_event)(to, 0))
+            Owned::new(context, "making an event", destroy, |calls, to| {
+                (calls.create_event)(to, flags)
+            })
         };
         let mut stopwatch = Self {
             context: Rc::clone(context),

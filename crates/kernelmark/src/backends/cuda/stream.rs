@@ -1,22 +1,23 @@
 //! Timing closures that launch on the user's own stream.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::rc::Rc;
 
 use kernelmark_core::arm::{Arm, Audit, Traits};
 use kernelmark_core::clock::HostTimer;
-use kernelmark_core::device::{Cache, Device, GpuPeak, Timer, Timing};
-use kernelmark_core::sampler::{self, real_time};
+use kernelmark_core::device::{Buffer, Cache, Device, GpuPeak, Timer, Timing};
 use kernelmark_core::{BenchOptions, CompareOptions, Measurement, Result};
 
 use super::Gpu;
 use super::context::Context;
 use super::driver::Driver;
+use super::memory::DeviceBuffer;
 use super::timer::FallbackTimer;
 use super::vendor::Vendor;
-use crate::closure::{Fallible, Paired, order_seed};
+use crate::closure::{self, Fallible, Paired};
 
 /// A call may be several launches, and a held stream has room for only about a thousand.
 const MOST_CALLS: u64 = 32;
@@ -68,6 +69,34 @@ impl GpuStream {
         Ok(Self { gpu: Gpu::new(unsafe { Context::of_stream(Driver::get(vendor)?, stream) }?) })
     }
 
+    /// The card as a device whose launches and timer are on this stream, for
+    /// [`run_kernel`](crate::run_kernel) and the other functions that check what they time.
+    ///
+    /// # Safety
+    /// The stream, its context, and the context that was current when this `GpuStream` was made
+    /// must also outlive every buffer that the device allocates. The last of them to be dropped
+    /// makes that context current again.
+    pub unsafe fn device(&self) -> &dyn Device {
+        &self.gpu
+    }
+
+    /// A buffer of that [device](Self::device) over memory that belongs to someone else, such as a
+    /// framework's tensor. The buffer keeps `owner` until it is dropped itself.
+    ///
+    /// # Safety
+    /// The `bytes` from `address` must be memory of the stream's context for as long as `owner` is
+    /// kept. The stream and both contexts must outlive the buffer, as for [`device`](Self::device).
+    pub unsafe fn borrow_buffer(
+        &self,
+        address: u64,
+        bytes: usize,
+        owner: impl Any,
+    ) -> Rc<dyn Buffer> {
+        let context = &self.gpu.context;
+        // SAFETY: the caller vouches for the memory.
+        Rc::new(unsafe { DeviceBuffer::borrowing(context, address, bytes, Box::new(owner)) })
+    }
+
     /// As [`do_bench`](crate::do_bench), between two events on the stream. With any
     /// [`timing`](BenchOptions::timing) but the kernel's, it is by the host's clock, until the GPU
     /// is idle.
@@ -79,12 +108,12 @@ impl GpuStream {
         options.validate()?;
         let mut call = || closure().into_result();
         let timer = match options.timing.unwrap_or(Timing::Kernel) {
-            Timing::Kernel if self.escapes(&mut call)? => self.whole_device_timer(),
+            Timing::Kernel if self.gpu.misses_work_of(&mut call)? => self.whole_device_timer(),
             Timing::Kernel => self.gpu.timer(),
             _ => Box::new(HostTimer::new(|| self.gpu.synchronize())),
         };
         let mut arm = StreamArm::new(&self.gpu, &mut call, timer, options.cache);
-        sampler::measure(&mut arm, options, &real_time()).into_measurement()
+        closure::time(&mut arm, options)
     }
 
     /// As [`do_bench_paired`](crate::do_bench_paired), between two events on the stream. Keep the
@@ -101,37 +130,11 @@ impl GpuStream {
         let mut a = || a(&mut state.borrow_mut()).into_result();
         let mut b = || b(&mut state.borrow_mut()).into_result();
         // Both go by one clock, or submission would count against only one of them.
-        let escapes = self.escapes(&mut a)? || self.escapes(&mut b)?;
+        let escapes = self.gpu.misses_work_of(&mut a)? || self.gpu.misses_work_of(&mut b)?;
         let timer = || if escapes { self.whole_device_timer() } else { self.gpu.timer() };
         let mut a = StreamArm::new(&self.gpu, &mut a, timer(), options.cache);
         let mut b = StreamArm::new(&self.gpu, &mut b, timer(), options.cache);
-        Paired::new(sampler::compare([&mut a, &mut b], options, order_seed(), &real_time()))
-    }
-
-    /// Whether the device is usually still busy after the stream has drained. Events on the stream
-    /// would miss that work.
-    fn escapes(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<bool> {
-        const MAJORITY: usize = 3;
-        const NOISE: Duration = Duration::from_micros(5);
-        let context = &self.gpu.context;
-        let wait_for_all = || {
-            let start = Instant::now();
-            context.synchronize().map(|()| start.elapsed())
-        };
-        let mut votes = [0; 2];
-        while !votes.contains(&MAJORITY) {
-            context.synchronize()?;
-            let start = Instant::now();
-            call()?;
-            context.wait()?;
-            // After a long wait the host's caches are cold, so its next call is slow even if the
-            // device is idle.
-            let noise = NOISE + start.elapsed() / 100;
-            // Waiting for an idle device has a cost too.
-            let (busy, idle) = (wait_for_all()?, wait_for_all()?);
-            votes[usize::from(busy > 2 * idle + noise)] += 1;
-        }
-        Ok(votes[1] == MAJORITY)
+        closure::time_paired(&mut a, &mut b, options)
     }
 
     fn whole_device_timer(&self) -> Box<dyn Timer + '_> {
@@ -177,6 +180,7 @@ impl Arm for StreamArm<'_> {
             max_calls: if self.cache == Cache::Cold { 1 } else { MOST_CALLS },
             ramp: self.gpu.info.ramp,
             is_renewable: false,
+            family_rounds: 0,
         }
     }
 

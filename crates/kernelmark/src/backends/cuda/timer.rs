@@ -55,12 +55,12 @@ impl Timer for EventTimer<'_> {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        const EFFECT: &str = "so these times are unheld and may include the host's launch delay";
+        const EFFECT: &str = "so these times may include the host's delay in launching";
         let (laps, unheld) =
             (std::mem::take(&mut self.laps), std::mem::take(&mut self.unheld_laps));
         match &self.stopwatch.hold {
             Err(error) => vec![format!(
-                "the stream cannot be held ({}), {EFFECT}; {}",
+                "the GPU could not be made to wait until all the work was queued ({}), {EFFECT}; {}",
                 error.message().lines().next().unwrap_or_default(),
                 error.help().unwrap_or("use larger sizes")
             )],

@@ -7,8 +7,9 @@ use super::Gpu;
 use super::compiler::OPERATIONS;
 use super::lower::{Argument, Dispatch, Schedule};
 use super::module::{Function, Module};
-use super::program::{Enqueue, Places, Program};
-use crate::backends::graph_of;
+use super::program::{Enqueue, Places, PreparedSteps};
+use super::vendor::Vendor;
+use crate::backends::support::bound_graph;
 
 pub struct Tuned {
     pub fuses: bool,
@@ -26,8 +27,11 @@ impl Kernel for Tuned {
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
         let gpu = Gpu::of(device)?;
-        let schedule =
-            Schedule::new(graph_of(problem)?, self.fuses, gpu.context.card.multiprocessors)?;
+        let (graph, card) = (bound_graph(problem, copies)?, &gpu.context.card);
+        let has_mma = gpu.context.driver.vendor == Vendor::Nvidia && card.architecture[0] >= 8;
+        let schedule = Schedule::new(graph, self.fuses, card.multiprocessors, has_mma)?;
+        // The kernels load 16 bytes at a time, and a misaligned load is fatal to the context.
+        copies.iter().flatten().try_for_each(|binding| binding.ensure_aligned(16))?;
         let (kernels, compiler) = (schedule.kernels(), gpu.compiler()?);
         gpu.context.enter()?;
         let binary = compiler.compile(&OPERATIONS, &kernels)?;
@@ -40,7 +44,7 @@ impl Kernel for Tuned {
             schedule.dispatches.iter().map(function_of).collect::<Result<_>>()?;
         let places = Places::new(gpu, problem, copies, &schedule.temporaries)?;
         let detail = format!("{}: {}", compiler.name, kernels.join(", "));
-        Program::prepare(gpu, places, detail, |places, copy| {
+        PreparedSteps::prepare(gpu, places, detail, |places, copy| {
             let word = |argument: &Argument| match *argument {
                 Argument::Slot(slot) => places.address(copy, slot),
                 Argument::Bits(bits) => bits,

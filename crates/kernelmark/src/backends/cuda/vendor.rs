@@ -29,6 +29,8 @@ pub struct Facts {
     /// For the multiprocessor count, the size of L2, and the major and minor architecture.
     pub attributes: [c_int; 4],
     pub shared_with_host: c_uint,
+    /// The flags of an event that is only for timing.
+    pub timing_event: c_uint,
     /// The most threads in one launch, beside the limit on blocks.
     pub most_threads: u64,
     /// The size of a cache beyond L2 that the driver does not report.
@@ -55,6 +57,7 @@ const NVIDIA: Facts = Facts {
     debugging_help: "find the place with `compute-sanitizer kernelmark check --once`",
     attributes: [c::CUDA_MULTIPROCESSORS, c::CUDA_L2_SIZE, c::CUDA_MAJOR, c::CUDA_MINOR],
     shared_with_host: c::CUDA_SHARED_WITH_HOST,
+    timing_event: 0,
     most_threads: u64::MAX,
     hidden_cache: 0,
 };
@@ -82,6 +85,8 @@ const AMD: Facts = Facts {
     debugging_help: "find the place with `rocgdb --args kernelmark check --once`",
     attributes: [c::HIP_MULTIPROCESSORS, c::HIP_L2_SIZE, c::HIP_MAJOR, c::HIP_MINOR],
     shared_with_host: c::HIP_SHARED_WITH_HOST,
+    // `hipEventDisableSystemFence`. Without it, each event may write back and empty the caches.
+    timing_event: 0x2000_0000,
     most_threads: u32::MAX as u64,
     // The largest Infinity Cache.
     hidden_cache: 256 << 20,

@@ -113,7 +113,7 @@ mod tests {
     /// What every Apple GPU has.
     const THREADGROUP_BYTES: usize = 32 << 10;
     /// Shapes on both sides of each threshold, and as vectors and as single elements.
-    const CASES: [&str; 14] = [
+    const CASES: [&str; 15] = [
         "saxpy:n={8,9}",
         "matmul:m=9,n=8,k={8,1031},ta={0,1}",
         "matmul:m={3,1100},n=1029,k=8,tb=1",
@@ -128,6 +128,7 @@ mod tests {
         "attention:q_len={1,70},kv_len=1000,dim=8,causal=1",
         "attention:q_len={1,70},kv_len=99,dim=9",
         "attention_block:tokens=18,hidden=16,heads=2",
+        "linear:m=3,n=9,k=8",
     ];
 
     fn graphs(dtype: DType) -> Vec<Graph> {

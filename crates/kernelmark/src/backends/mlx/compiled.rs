@@ -97,11 +97,7 @@ mod tests {
     fn the_librarys_errors_are_returned_even_from_inside_a_compiled_function() {
         let api = match Api::get() {
             Ok(api) => api,
-            Err(error) => {
-                let required = std::env::var("KERNELMARK_REQUIRE").unwrap_or_default();
-                assert!(required.split(',').all(|name| name.trim() != "mlx"), "{error}");
-                return eprintln!("skipped, for want of mlx: {}", error.message());
-            }
+            Err(error) => return test_support::skip("mlx", error.message()),
         };
         let stream = Rc::new(Stream::open(api, Place::all(api).unwrap()[0]).unwrap());
         let six = [stream.zero_words(6).unwrap()];

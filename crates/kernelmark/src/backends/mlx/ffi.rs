@@ -74,6 +74,7 @@ functions! {
     device_info_get_string(*mut *const c_char, Handle, *const c_char) -> c_int;
     device_info_free(Handle) -> c_int;
     get_default_stream(Made, Handle) -> c_int;
+    synchronize(Handle) -> c_int;
     stream_free(Handle) -> c_int;
 
     array_set(Made, Handle) -> c_int;

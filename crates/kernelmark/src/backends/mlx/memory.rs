@@ -13,7 +13,7 @@ use kernelmark_core::{DType, Error, Result};
 
 use super::ffi::checked;
 use super::stream::{Array, Stream};
-use crate::backends::ensure_holds;
+use crate::backends::support::ensure_holds;
 
 /// Lazy graphs take host memory, so a longer batch is evaluated in parts.
 const MOST_PENDING: usize = 1024;
@@ -84,6 +84,8 @@ impl MlxBuffer {
     /// Brings the bytes up to date, with nothing left running that reads them.
     fn settle(&self) -> Result<()> {
         self.queue.finish()?;
+        // The queue knows neither a probe's work, nor what a batch started before it failed.
+        self.queue.stream.synchronize()?;
         self.results.take().iter().try_for_each(|(offset, result)| {
             let from = self.queue.bytes_of(result)?;
             // SAFETY: both ranges are live. They are the same one if the result is a view.

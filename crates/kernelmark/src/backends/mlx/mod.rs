@@ -1,5 +1,6 @@
 //! Apple's MLX as a device, through its C library, which is loaded at run time.
 
+pub mod about;
 mod compiled;
 mod ffi;
 mod kernel;
@@ -25,10 +26,8 @@ use self::ffi::Api;
 use self::kernel::BuiltIn;
 use self::memory::{MlxBuffer, Queue};
 use self::stream::{Place, Stream};
-use super::{Adapter, DeviceChoice};
+use super::{Adapter, BACKENDS};
 use crate::platform;
-
-pub(super) const MLX: super::Driver = super::Driver { discover, open };
 
 fn name(api: &Api, place: Place) -> String {
     match place.is_cpu() {
@@ -78,9 +77,16 @@ impl Mlx {
     /// The same hardware by its own backend, which knows its caches, ceilings and sensors.
     fn native(&self) -> Result<&dyn Device> {
         let place = self.queue.stream.place;
-        let gpu = if cfg!(target_os = "macos") { "metal" } else { "cuda" };
-        let backend = if place.is_cpu() { "cpu" } else { gpu }.to_owned();
-        let open = || DeviceChoice { backend, index: place.1 as usize }.open();
+        let open = || {
+            let direct = BACKENDS.iter().filter(|backend| backend.indirection == 0);
+            let drivers = direct.filter(|backend| backend.is_host == place.is_cpu());
+            let mut opened = drivers
+                .filter_map(|backend| Some((backend.driver.as_ref()?.open)(place.1 as usize)));
+            opened.find(Result::is_ok).unwrap_or_else(|| {
+                Err(Error::unsupported("no other backend can open MLX's device")
+                    .with_help("`kernelmark devices` says why"))
+            })
+        };
         self.native.get_or_init(open).as_deref().map_err(Clone::clone)
     }
 }
@@ -110,9 +116,10 @@ impl Device for Mlx {
 
     fn kernel(&self, choice: &KernelChoice) -> Result<Box<dyn Kernel>> {
         super::validate_kernel(choice)?;
+        let is_on_gpu = !self.queue.stream.place.is_cpu();
         match (choice.name.as_str(), choice.settings.is_empty()) {
-            ("tuned", true) => Ok(Box::new(BuiltIn { fuses: true })),
-            ("unfused", true) => Ok(Box::new(BuiltIn { fuses: false })),
+            ("tuned", true) => Ok(Box::new(BuiltIn { fuses: true, is_on_gpu })),
+            ("unfused", true) => Ok(Box::new(BuiltIn { fuses: false, is_on_gpu })),
             _ => Err(Error::unsupported(format!("{choice} does not run on mlx"))),
         }
     }

@@ -112,6 +112,12 @@ impl Stream {
         checked(unsafe { (self.api.async_eval)(arrays.handle) })
     }
 
+    /// Waits for everything that was started.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        checked(unsafe { (self.api.synchronize)(self.stream.handle) })
+    }
+
     /// Another reference to the same array.
     pub fn share(&self, x: &Array) -> Result<Array> {
         make!(self.api, self.api.array_set, x.0.handle)

@@ -15,7 +15,7 @@ const WANTED: Features = Features::TIMESTAMP_QUERY
     .union(Features::SHADER_F16)
     .union(Features::IMMEDIATES);
 
-pub(in crate::backends) fn discover() -> Result<Vec<Adapter>> {
+pub(super) fn discover() -> Result<Vec<Adapter>> {
     let describe = |adapter: &wgpu::Adapter| {
         let info = adapter.get_info();
         let extras = [
@@ -36,7 +36,7 @@ pub(in crate::backends) fn discover() -> Result<Vec<Adapter>> {
     Ok(adapters()?.iter().map(describe).collect())
 }
 
-pub(in crate::backends) fn open(index: usize) -> Result<Box<dyn Device>> {
+pub(super) fn open(index: usize) -> Result<Box<dyn Device>> {
     let adapters = adapters()?;
     let adapter = adapters.get(index).ok_or_else(|| {
         Error::unsupported(format!("there is no wgpu:{index}"))
@@ -49,7 +49,8 @@ pub(in crate::backends) fn open(index: usize) -> Result<Box<dyn Device>> {
         ..Default::default()
     };
     let (device, queue) = finish(adapter.request_device(&request)).map_err(|error| {
-        Error::failed(format!("wgpu cannot open {}: {error}", adapter.get_info().name))
+        Error::failed(format!("wgpu cannot open {}", adapter.get_info().name))
+            .because(error)
             .with_help("update its driver, or choose another API with WGPU_BACKEND")
     })?;
     let mut gpu = Gpu::new(&device, &queue);

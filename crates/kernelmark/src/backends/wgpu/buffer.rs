@@ -7,7 +7,7 @@ use kernelmark_core::Result;
 use kernelmark_core::device::{Binding, Buffer};
 
 use super::gpu::{Gpu, PIECE};
-use crate::backends::ensure_holds;
+use crate::backends::support::ensure_holds;
 
 pub(super) struct GpuBuffer {
     gpu: Rc<Gpu>,

@@ -6,14 +6,12 @@ use std::time::Instant;
 use kernelmark_core::arm::{Arm, Audit, Traits};
 use kernelmark_core::clock::HOST_CLOCK;
 use kernelmark_core::device::{Cache, Clock, Device, Timing};
-use kernelmark_core::sampler::{self, real_time};
 use kernelmark_core::{BenchOptions, CompareOptions, Error, Measurement, Result};
 use wgpu::CommandEncoder;
 
 use super::Wgpu;
 use super::timer::{Stopwatch, host_clock_warning};
-use crate::closure::order_seed;
-use crate::{Fallible, Paired};
+use crate::closure::{self, Fallible, Paired};
 
 /// Times the commands that `record` adds to an encoder, by the device's own clock.
 ///
@@ -22,7 +20,7 @@ use crate::{Fallible, Paired};
 /// says otherwise, and [`Timing::Dispatch`] times from recording to completion on the host's clock.
 ///
 /// The host's clock is also used, with a [warning](Measurement::warnings), if the device was
-/// requested without `TIMESTAMP_QUERY`, if its timestamps disagree with the host's clock, or if
+/// requested without `TIMESTAMP_QUERY` or is Metal's, if its timestamps disagree with the host's clock, or if
 /// `record` submits work itself. The closure's first error, a validation error or a lost device
 /// ends the measurement.
 ///
@@ -44,7 +42,7 @@ pub fn do_bench<R: Fallible>(
     let device = Wgpu::new(device, queue);
     let bench = Bench::new(&device, options.cache, options.timing)?;
     let mut record = |encoder: &mut CommandEncoder| record(encoder).into_result();
-    sampler::measure(&mut bench.arm(&mut record), options, &real_time()).into_measurement()
+    closure::time(&mut bench.arm(&mut record), options)
 }
 
 /// Times two closures as [`do_bench`] does, in pairs and in random order, until `b` is shown to be
@@ -64,7 +62,7 @@ pub fn do_bench_paired<A: Fallible, B: Fallible>(
     let mut a = |encoder: &mut CommandEncoder| a(encoder).into_result();
     let mut b = |encoder: &mut CommandEncoder| b(encoder).into_result();
     let (mut a, mut b) = (bench.arm(&mut a), bench.arm(&mut b));
-    Paired::new(sampler::compare([&mut a, &mut b], options, order_seed(), &real_time()))
+    closure::time_paired(&mut a, &mut b, options)
 }
 
 /// An encoder's commands stay in host memory until they have run.
@@ -89,6 +87,12 @@ impl<'a> Bench<'a> {
         let bench =
             Self { device, cache, stopwatch: Cell::new(None), warnings: RefCell::default() };
         match timing.unwrap_or(Timing::Kernel) {
+            // Metal orders passes only by the buffers that they share, and a marker shares none.
+            Timing::Kernel if device.gpu.info.backend == wgpu::Backend::Metal => {
+                bench.warn(host_clock_warning(
+                    "Metal may take a timestamp before a closure's passes end",
+                ));
+            }
             Timing::Kernel => match device.stopwatch() {
                 Ok(stopwatch) => bench.stopwatch.set(Some(stopwatch)),
                 Err(reason) => bench.warn(host_clock_warning(reason.message())),
@@ -173,6 +177,7 @@ impl Arm for RecordingArm<'_> {
             max_calls: if *cache == Cache::Cold { 1 } else { LARGEST_BATCH },
             ramp: device.info.ramp,
             is_renewable: false,
+            family_rounds: 0,
         }
     }
 

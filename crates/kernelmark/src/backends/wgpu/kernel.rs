@@ -12,8 +12,8 @@ use super::Wgpu;
 use super::buffer::GpuBuffer;
 use super::gpu::Dispatch;
 use super::pipeline::{Pipeline, ensure_within_limits};
+use crate::backends::support::bound_graph;
 use crate::backends::wgsl::lower::{Lowering, Style, Target};
-use crate::backends::{graph_of, switch};
 
 pub(super) struct BuiltIn {
     name: String,
@@ -29,8 +29,8 @@ impl BuiltIn {
         Ok(Self {
             name: choice.to_string(),
             style,
-            checks_bounds: switch(choice, "bounds_checks")?.unwrap_or(false),
-            uses_subgroups: switch(choice, "subgroups")?,
+            checks_bounds: choice.switch("bounds_checks")?.unwrap_or(false),
+            uses_subgroups: choice.switch("subgroups")?,
         })
     }
 
@@ -67,7 +67,7 @@ impl Kernel for BuiltIn {
         let elsewhere =
             || Error::unsupported(format!("{} needs its tensors on a wgpu device", self.name));
         let device: &Wgpu = (device as &dyn Any).downcast_ref().ok_or_else(elsewhere)?;
-        let graph = graph_of(problem)?;
+        let graph = bound_graph(problem, copies)?;
         let gpu = &device.gpu;
         let Lowering { temporaries, shaders, .. } =
             Lowering::new(graph, self.target(device, graph.dtype())?)?;
@@ -104,18 +104,18 @@ impl Kernel for BuiltIn {
             gpu.info.backend,
             names.join(" + ")
         );
-        Ok(Box::new(Program { device, calls, detail }))
+        Ok(Box::new(PreparedShaders { device, calls, detail }))
     }
 }
 
-pub(super) struct Program<'a> {
+pub(super) struct PreparedShaders<'a> {
     pub device: &'a Wgpu,
     /// One call's dispatches, for each copy of the tensors.
     pub calls: Vec<Rc<[Dispatch]>>,
     pub detail: String,
 }
 
-impl Launch for Program<'_> {
+impl Launch for PreparedShaders<'_> {
     fn launch(&mut self, copy: usize) -> Result<()> {
         self.repeat(copy, 1)
     }

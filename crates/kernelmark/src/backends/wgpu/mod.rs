@@ -1,11 +1,12 @@
 //! Any GPU that wgpu reaches, as a device.
 
+pub mod about;
 mod adapters;
 mod buffer;
 mod closure;
 mod errors;
 #[cfg(feature = "files")]
-pub(crate) mod file;
+mod file;
 mod gpu;
 mod kernel;
 mod launcher;
@@ -18,7 +19,6 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub(super) use adapters::{discover, open};
 pub use closure::{do_bench, do_bench_paired};
 use kernelmark_core::device::{
     Buffer, Ceiling, Device, DeviceInfo, FreeMemory, Kernel, KernelChoice, PeakRate, Timer,
@@ -33,9 +33,8 @@ use self::gpu::Gpu;
 use self::kernel::BuiltIn;
 use self::probes::{Probe, Sweep};
 use self::timer::{LaunchTimer, Stopwatch};
-#[cfg(feature = "cuda")]
-use super::cuda::Monitor;
 use super::wgsl::probes::{bandwidth, level};
+use super::{BACKENDS, Sensors};
 use crate::platform;
 
 /// A wgpu device of your own, for running patterns on. [`open_device`](crate::open_device) opens
@@ -51,8 +50,7 @@ pub struct Wgpu {
     /// What evicts the caches. It reads, since written lines would be flushed during the kernel.
     eviction: OnceCell<Result<(Sweep, Probe)>>,
     /// The card's sensors, which start with the first buffer, and so are no part of opening it.
-    #[cfg(feature = "cuda")]
-    monitor: OnceCell<Option<Monitor>>,
+    sensors: OnceCell<Option<Sensors>>,
 }
 
 impl Wgpu {
@@ -76,8 +74,7 @@ impl Wgpu {
             gpu: Rc::new(gpu),
             stopwatch: OnceCell::new(),
             eviction: OnceCell::new(),
-            #[cfg(feature = "cuda")]
-            monitor: OnceCell::new(),
+            sensors: OnceCell::new(),
         }
     }
 
@@ -122,9 +119,9 @@ impl Device for Wgpu {
     }
 
     fn allocate(&self, size: usize) -> Result<Rc<dyn Buffer>> {
-        #[cfg(feature = "cuda")]
-        self.monitor.get_or_init(|| {
-            Monitor::of_card(self.gpu.info.vendor, &adapters::bus_id(&self.gpu.info)?)
+        self.sensors.get_or_init(|| {
+            let bus_id = adapters::bus_id(&self.gpu.info)?;
+            BACKENDS.iter().find_map(|backend| (backend.sensors)(self.gpu.info.vendor, &bus_id))
         });
         Ok(Rc::new(GpuBuffer::new(&self.gpu, size)?))
     }
@@ -178,9 +175,8 @@ impl Device for Wgpu {
         Ok(rates)
     }
 
-    #[cfg(feature = "cuda")]
     fn take_peak_readings(&self) -> Option<kernelmark_core::device::GpuPeak> {
-        self.monitor.get()?.as_ref().map(Monitor::take)
+        self.sensors.get()?.as_ref().map(|take| take())
     }
 
     fn launcher(&self) -> Option<&dyn Launcher> {

@@ -75,9 +75,14 @@ impl Expression {
         names
     }
 
+    /// Its value, of whichever kind.
+    pub fn value(&self, scope: &Scope) -> Result<Value> {
+        evaluate::evaluate(&self.root, scope, false).map_err(|error| self.blame(error))
+    }
+
     /// Its value, where `/` between whole numbers rounds towards zero as it does in C.
     pub fn whole(&self, scope: &Scope) -> Result<i64> {
-        match evaluate::evaluate(&self.root, scope, false).map_err(|error| self.blame(error))? {
+        match self.value(scope)? {
             Value::Whole(whole) => Ok(whole),
             other => Err(self.blame(
                 Error::invalid(format!("it is {other}, where a whole number is needed")).with_help(

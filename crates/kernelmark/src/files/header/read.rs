@@ -7,17 +7,32 @@ use kernelmark_core::{Error, Result, Role};
 use toml::de::{DeTable, DeValue};
 
 use super::item::{Document, Item, Table};
-use super::{Declaration, Header, Launch, Parameter};
+use super::launches::{self, LAUNCH_KEYS};
+use super::{Declaration, Header};
 use crate::files::Language;
-use crate::files::expression::{Expression, Value, is_name, is_name_part};
-use crate::files::language::CHOICES;
-use crate::files::recipe::{RESERVED, ScalarType};
+use crate::files::expression::{Value, is_name, is_name_part};
+use crate::files::language::{CHOICES, LIBRARIES};
+use crate::files::recipe::RESERVED;
 
 const LONGEST: usize = 64 << 10;
-const LAUNCH_KEYS: [&str; 5] = ["entry", "args", "grid", "block", "shared_bytes"];
 const OPERATION_KEYS: [&str; 5] = ["reference", "expected", "flops", "bytes", "defaults"];
-const OTHER_KEYS: [&str; 9] =
-    ["pattern", "source", "launch", "tune", "require", "out_init", "precision", "flags", "tensors"];
+const OTHER_KEYS: [&str; 15] = [
+    "pattern",
+    "source",
+    "device",
+    "in_place",
+    "defines",
+    "constants",
+    "launch",
+    "tune",
+    "require",
+    "out_init",
+    "precision",
+    "input_limit",
+    "assumes",
+    "flags",
+    "tensors",
+];
 
 /// `language` is that of the file which holds the header, unless that is a `.toml`.
 pub(super) fn read(file: &str, text: &str, language: Option<Language>) -> Result<Header> {
@@ -32,7 +47,7 @@ pub(super) fn read(file: &str, text: &str, language: Option<Language>) -> Result
     let document = Document { file, text };
     let root = DeTable::parse(text).map_err(|error| {
         let help = match language {
-            Some(_) => "the header is TOML, and runs to the first line that is not a `//` comment",
+            Some(_) => "the header is TOML, and runs to the first line that is not a comment",
             None => "put strings in quotes, and give each key once",
         };
         let place = document.place(error.span().map_or(0, |span| span.start));
@@ -58,19 +73,24 @@ fn header(table: &Table, language: Option<Language>) -> Result<Header> {
     let pattern = table.get("pattern").ok_or_else(|| table.missing("pattern", "\"matmul\""))?;
     let language = language_of(table, language)?;
     let flags = table.get("flags").map(Item::list).unwrap_or_default();
-    let header = Header {
+    let assumes = table.get("assumes").map(Item::list).unwrap_or_default();
+    let is_host_launched = launches::is_host_launched(table, language)?;
+    let mut header = Header {
         place: table.itself.place(),
-        pattern: name(
-            pattern,
-            find(&pattern.string()?.to_lowercase()).map_or(pattern.string()?, |known| known.name),
-        )?,
+        pattern: name(pattern, pattern.string()?)?,
         language,
         source: string("source")?,
-        launches: launches(table, language)?,
+        launches: launches::read(table, language, is_host_launched)?,
+        is_host_launched,
+        in_place: table.optional("in_place", Item::expression)?,
+        defines: entries("defines")?.into_iter().map(define).collect::<Result<_>>()?,
+        constants: entries("constants")?.into_iter().map(constant).collect::<Result<_>>()?,
         tunables: entries("tune")?.into_iter().map(tunable).collect::<Result<_>>()?,
         require: table.optional("require", Item::expressions)?.unwrap_or_default(),
         out_init: table.optional("out_init", Item::parsed)?.unwrap_or(OutInit::Nan),
         precision: table.optional("precision", Item::parsed)?,
+        input_limit: table.optional("input_limit", input_limit)?,
+        assumes: assumes.into_iter().map(Item::parsed).collect::<Result<_>>()?,
         flags: match table.get("flags").filter(|item| !item.is_list()) {
             Some(line) => line.string()?.split_whitespace().map(str::to_owned).collect(),
             None => flags
@@ -85,14 +105,15 @@ fn header(table: &Table, language: Option<Language>) -> Result<Header> {
         bytes: table.optional("bytes", Item::expression)?,
         defaults: entries("defaults")?.into_iter().map(default).collect::<Result<_>>()?,
     };
-    if let Some(flags) =
-        table.get("flags").filter(|_| matches!(language, Language::Wgsl | Language::Ready))
-    {
-        return Err(flags.refuse("no compiler takes `flags` for this kind of file", "remove them"));
-    }
-    match find(&header.pattern) {
-        Ok(built_in) => ensure_leaves_alone(built_in, table, &header)?,
-        Err(_) if header.operands().next().is_some() => ensure_has_output(&header)?,
+    ensure_keys_apply(table, &header)?;
+    declare_result_in_place(&mut header);
+    match find(&header.pattern.to_lowercase()) {
+        Ok(built_in) if !header.has_own_operation() => {
+            built_in.name.clone_into(&mut header.pattern);
+            ensure_leaves_alone(built_in, table, &header)?;
+        }
+        _ if header.operands().next().is_some() => ensure_has_output(&header)?,
+        Ok(_) => {}
         Err(_) if header.reference.is_some() => {}
         Err(error) => {
             let choices = error.help().unwrap_or_default();
@@ -105,7 +126,95 @@ fn header(table: &Table, language: Option<Language>) -> Result<Header> {
     Ok(header)
 }
 
+fn ensure_keys_apply(table: &Table, header: &Header) -> Result<()> {
+    let language = header.language;
+    let has_no_flags = language.is_built() || matches!(language, Language::Wgsl | Language::Python);
+    let has_constants = matches!(language, Language::Cuda | Language::Hip | Language::Ready)
+        && !header.is_host_launched;
+    for (key, is_idle, cause) in [
+        ("flags", has_no_flags, "no compiler takes `flags` for this kind of file"),
+        (
+            "defines",
+            language.is_built(),
+            "this file is already compiled, so `defines` cannot reach it",
+        ),
+        (
+            "constants",
+            !has_constants,
+            "`constants` are for the __constant__ arrays of a kernel that kernelmark launches on a GPU",
+        ),
+        (
+            "out_init",
+            header.in_place.is_some(),
+            "with `in_place` the result starts as the input, so `out_init` has no effect",
+        ),
+    ] {
+        if let Some(item) = table.get(key).filter(|_| is_idle) {
+            return Err(item.refuse(cause, format!("remove `{key}`")));
+        }
+    }
+    let defines = table.optional("defines", Item::entries)?.unwrap_or_default();
+    let is_tuned = |item: &&Item| header.tunables.iter().any(|tunable| tunable.0 == item.key);
+    defines.iter().find(is_tuned).map_or(Ok(()), |twice| {
+        Err(twice.refuse(format!("`{}` is under both `defines` and `tune`", twice.key), "keep one"))
+    })
+}
+
+/// An operation that works in place need not declare its result, which is like that input.
+fn declare_result_in_place(header: &mut Header) {
+    let name = header.in_place.as_ref().map(|input| &input.text);
+    let input = header.operands().find(|tensor| Some(&tensor.name) == name).cloned();
+    if let Some(input) = input.filter(|_| header.operands().all(|it| !it.role.is_written())) {
+        header.tensors.push(Declaration {
+            name: "out".into(),
+            role: Role::Output,
+            range: None,
+            ..input
+        });
+    }
+}
+
+fn define(item: Item) -> Result<(String, Value)> {
+    let value = item.value()?;
+    if value.to_string().contains(['\n', '\r']) {
+        return Err(item.refuse(format!("`{}` has several lines", item.key), "write it on one"));
+    }
+    Ok((name(item, item.key)?, value))
+}
+
+fn constant(item: Item) -> Result<(String, super::Expression)> {
+    if !item.key.split("::").all(is_name) {
+        let help = "write the array's name and then the tensor's, as in constants.d_filter = \"w\"";
+        return Err(item.refuse(format!("`{}` is not the name of an array", item.key), help));
+    }
+    Ok((item.key.to_owned(), item.expression()?))
+}
+
+fn input_limit(item: Item) -> Result<f32> {
+    let limit = match item.value()? {
+        Value::Whole(whole) => whole as f32,
+        Value::Real(real) => real as f32,
+        Value::Word(_) => f32::NAN,
+    };
+    (limit > 0.0 && limit.is_finite()).then_some(limit).ok_or_else(|| {
+        let help = "give the largest magnitude that the kernel is meant for, such as 100";
+        item.refuse("`input_limit` must be a positive number that f32 holds", help)
+    })
+}
+
 fn language_of(table: &Table, own: Option<Language>) -> Result<Language> {
+    let language = language_of_source(table, own)?;
+    let Some(device) = table.get("device") else { return Ok(language) };
+    if !language.is_library() {
+        let cause = "`device` is for a shared library; a source runs where its language does";
+        return Err(device.refuse(cause, "remove it, and choose a device with --device"));
+    }
+    let name = device.string()?.to_lowercase();
+    let known = LIBRARIES.iter().find(|known| known.0 == name).map(|known| known.1);
+    known.ok_or_else(|| device.blame(unknown("device", &name, LIBRARIES.map(|known| known.0))))
+}
+
+fn language_of_source(table: &Table, own: Option<Language>) -> Result<Language> {
     match (table.get("source"), own) {
         (None, Some(own)) => Ok(own),
         (None, None) => Err(table.missing("source", "\"kernel.cu\"")),
@@ -115,14 +224,17 @@ fn language_of(table: &Table, own: Option<Language>) -> Result<Language> {
         (Some(source), None) => Language::of(source.string()?.as_ref()).ok_or_else(|| {
             source.refuse(
                 "the source's extension is not that of a kernel",
-                format!("use .ptx, .cubin, {CHOICES}"),
+                format!("use .so, .ptx, .cubin, {CHOICES}"),
             )
         }),
     }
 }
 
 fn ensure_leaves_alone(pattern: &Pattern, table: &Table, header: &Header) -> Result<()> {
-    let (name, help) = (pattern.name, "remove it, or give `pattern` a name of your own");
+    let (name, help) = (
+        pattern.name,
+        "remove it, or make the operation your own by declaring all its `tensors`, `out` included",
+    );
     if let Some(item) = OPERATION_KEYS.iter().find_map(|key| table.get(key)) {
         return Err(item.refuse(
             format!("`{}` is for an operation of your own, and {name} is built in", item.key),
@@ -158,118 +270,6 @@ fn name(item: Item, text: &str) -> Result<String> {
         return Err(item.refuse(format!("`{text}` cannot be a name here"), help));
     }
     Ok(text.to_owned())
-}
-
-fn launches(table: &Table, language: Language) -> Result<Vec<Launch>> {
-    let Some(several) = table.get("launch") else {
-        return Ok(vec![launch(table, table, language)?]);
-    };
-    if let Some(entry) = table.get("entry") {
-        return Err(entry.refuse(
-            "there is an `entry` as well as a list of launches",
-            "give each launch its own",
-        ));
-    }
-    if several.list().is_empty() {
-        return Err(
-            several.refuse("there is no launch", "add a [[kernelmark.launch]] with an `entry`")
-        );
-    }
-    several
-        .list()
-        .into_iter()
-        .map(|own| launch(&own.table(&LAUNCH_KEYS)?, table, language))
-        .collect()
-}
-
-/// What a launch leaves out, it takes from `shared`.
-fn launch(own: &Table, shared: &Table, language: Language) -> Result<Launch> {
-    let get = |key| own.get(key).or(shared.get(key));
-    let (needed, allowed): (&[&str], &[&str]) = match language {
-        Language::C => (&[], &[]),
-        Language::Wgsl => (&["grid"], &["grid"]),
-        _ => (&["grid", "block"], &LAUNCH_KEYS),
-    };
-    if let Some(key) = needed.iter().find(|key| get(key).is_none()) {
-        return Err(
-            own.missing(key, if *key == "grid" { "[\"ceil_div(n, 256)\"]" } else { "[256]" })
-        );
-    }
-    if let Some(item) =
-        LAUNCH_KEYS[2..].iter().filter(|key| !allowed.contains(key)).find_map(|key| get(key))
-    {
-        let help = match language {
-            Language::C => "remove it: a C function is called once, and loops for itself",
-            _ => "remove it: in WGSL, @workgroup_size and var<workgroup> say that",
-        };
-        return Err(item.refuse(format!("`{}` means nothing in this language", item.key), help));
-    }
-    let sides = |key| match get(key) {
-        Some(item) if !(1..=3).contains(&item.list().len()) => Err(item.refuse(
-            format!("`{key}` has {} sides", item.list().len()),
-            "give one to three: x, y and z",
-        )),
-        item => item.map_or(Ok(Vec::new()), Item::expressions),
-    };
-    let args = get("args").ok_or_else(|| own.missing("args", "[\"x\", \"out\", \"n\"]"))?;
-    let takes_groups = matches!(language, Language::Wgsl | Language::Metal);
-    Ok(Launch {
-        entry: entry(
-            own.get("entry").ok_or_else(|| own.missing("entry", "\"my_kernel\""))?,
-            language,
-        )?,
-        place: args.place(),
-        args: args
-            .list()
-            .into_iter()
-            .map(|arg| parameter(arg, takes_groups))
-            .collect::<Result<_>>()?,
-        grid: sides("grid")?,
-        block: sides("block")?,
-        shared_bytes: get("shared_bytes").map(Item::expression).transpose()?,
-    })
-}
-
-fn entry(item: Item, language: Language) -> Result<String> {
-    let text = item.string()?.trim();
-    let is_valid = match language {
-        Language::C | Language::Wgsl => is_name(text),
-        _ => {
-            !text.is_empty()
-                && text.chars().all(|c| is_name_part(c) || " :<>,()+-*/%.$".contains(c))
-        }
-    };
-    is_valid.then(|| text.to_owned()).ok_or_else(|| {
-        item.refuse(
-            format!("`{text}` is not the name of a function"),
-            "give the name alone, with template arguments if it has any",
-        )
-    })
-}
-
-fn parameter(item: Item, may_be_group: bool) -> Result<Parameter> {
-    if item.is_list() {
-        if !may_be_group || item.list().is_empty() {
-            return Err(item.refuse(
-                "a list cannot stand here",
-                "only WGSL and Metal take one, holding the scalars of one structure",
-            ));
-        }
-        return item
-            .list()
-            .into_iter()
-            .map(|member| parameter(member, false))
-            .collect::<Result<_>>()
-            .map(Parameter::Group);
-    }
-    let value = item.value()?;
-    match (&value, value.to_string().split_once(':')) {
-        (Value::Word(_), Some((kind, text))) => {
-            let kind = ScalarType::named(kind.trim()).map_err(|error| item.blame(error))?;
-            Ok(Parameter::Typed(kind, Expression::parse(text, &item.place())?))
-        }
-        _ => item.expression().map(Parameter::Plain),
-    }
 }
 
 fn tunable(item: Item) -> Result<(String, Vec<Value>)> {

@@ -1,18 +1,20 @@
 //! A correct kernel file to start from, for any pattern in any language.
 
+mod blocks;
 mod patterns;
+mod python;
 
 use std::path::Path;
 
 use kernelmark_core::patterns::{Kind, Pattern, find};
-use kernelmark_core::{Error, Result};
+use kernelmark_core::{Case, DType, Error, Result, ToProblem};
 
 use self::patterns::{ERF, Pass, Sketch, sketch};
 use super::language::CHOICES;
 use super::{Language, mask, pattern};
 
-/// The text for the file at `path`. `variant` is a pattern's name, or `ffn:gated=1`, whose tensors
-/// differ.
+/// The text for the file at `path`. `variant` is a pattern's name, or one whose tensors differ:
+/// `ffn:gated=1`, or `linear` with its `weights`.
 pub fn starter(variant: &str, path: &Path) -> Result<String> {
     let (name, settings) = variant.split_once(':').unwrap_or((variant, ""));
     let built_in = find(name).map_err(|error| {
@@ -22,23 +24,47 @@ pub fn starter(variant: &str, path: &Path) -> Result<String> {
         );
         error.with_help(help)
     })?;
-    let language =
-        Language::of(path).filter(|language| *language != Language::Ready).ok_or_else(|| {
-            Error::invalid(format!("{} does not say which language it is in", path.display()))
-                .with_help(format!("end its name with {CHOICES}"))
-        })?;
+    let language = Language::of(path).filter(|language| !language.is_built()).ok_or_else(|| {
+        Error::invalid(format!("{} does not say which language it is in", path.display()))
+            .with_help(format!("end its name with {CHOICES}"))
+    })?;
+    // The C is written to be C++ too.
+    let language = if language == Language::Cpp { Language::C } else { language };
     let is_gated =
         settings.split(',').any(|setting| ["gated=1", "gated=true"].contains(&setting.trim()));
-    let writer = Writer { pattern: built_in, sketch: sketch(name, is_gated), language };
+    let weights = weights_of(name, settings)?;
+    let reader = weights.and_then(blocks::reader);
+    if let Some(format) = weights.filter(|_| reader.is_some() && language != Language::C) {
+        return Err(Error::invalid(format!("the kernel that reads {format} is only written in C"))
+            .with_help("start from a .c file, and take its function `weight` to your language"));
+    }
+    let sketch = sketch(name, is_gated, reader.is_some());
+    let writer = Writer { pattern: built_in, sketch, language, weights, reader };
     let file =
         path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, "_");
+    if language == Language::Python {
+        return writer.python(&file);
+    }
     Ok([writer.introduction(&file), writer.header(), writer.preamble(), writer.kernels()].concat())
+}
+
+/// The format of the weights, if the pattern has a choice of it.
+fn weights_of(name: &str, settings: &str) -> Result<Option<DType>> {
+    if name != "linear" {
+        return Ok(None);
+    }
+    let given = settings.split(',').find(|setting| setting.trim().starts_with("weights"));
+    let case: Case = format!("linear:size=256,{}", given.unwrap_or_default()).parse()?;
+    Ok(case.to_problem()?.tensors().iter().find(|spec| spec.name == "w").map(|spec| spec.dtype))
 }
 
 struct Writer {
     pattern: &'static Pattern,
     sketch: Sketch,
     language: Language,
+    weights: Option<DType>,
+    /// The C that decodes them, unless they are f32.
+    reader: Option<String>,
 }
 
 /// A parameter of the generated functions.
@@ -66,10 +92,11 @@ fn mentions(body: &str, word: &str) -> bool {
 impl Writer {
     fn introduction(&self, file: &str) -> String {
         let Sketch { summary, example, .. } = self.sketch;
-        let case = format!("{}:{example}", self.pattern.name);
+        let weights = self.weights.map(|format| format!(",weights={format}"));
+        let case = format!("{}:{example}{}", self.pattern.name, weights.unwrap_or_default());
         let is_plain = file.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
         let file = if is_plain { file.to_owned() } else { format!("'{file}'") };
-        let tuning = if self.language == Language::C {
+        let tuning = if matches!(self.language, Language::C | Language::Python) {
             String::new()
         } else {
             format!("//   kernelmark tune {file} {case}\n")
@@ -89,7 +116,11 @@ impl Writer {
             Parameter {
                 name,
                 argument: name.to_owned(),
-                c_type: if is_written { "float *" } else { "const float *" },
+                c_type: match is_written {
+                    true => "float *",
+                    false if name == "w" && self.reader.is_some() => "const void *",
+                    false => "const float *",
+                },
             }
         };
         let tensors = self
@@ -98,7 +129,7 @@ impl Writer {
             .iter()
             .copied()
             .chain(self.sketch.scratch.iter().map(|scratch| scratch.0));
-        let keys = self.pattern.keys.iter().map(|key| {
+        let keys = self.pattern.keys.iter().filter(|key| key.1 != Kind::Format).map(|key| {
             // The key's own name is a function's.
             let name = if key.0 == "tanh" { "tanh_form" } else { key.0 };
             match key.1 {
@@ -132,7 +163,9 @@ impl Writer {
     fn header(&self) -> String {
         let mut lines =
             vec!["[kernelmark]".to_owned(), format!("pattern = \"{}\"", self.pattern.name)];
+        let weights = self.weights.map(|format| format!("weights == '{format}'"));
         let conditions = ["dtype == 'f32'"].into_iter().chain(self.sketch.require);
+        let conditions = conditions.chain(weights.as_deref());
         lines.push(format!("require = [{}]  # other cases are skipped", quoted(conditions)));
         let scratch = self.sketch.scratch.iter();
         lines.extend(scratch.map(|(name, shape)| {
@@ -175,6 +208,7 @@ impl Writer {
             Language::Wgsl => self.bindings(),
             _ => String::new(),
         };
+        text.extend(self.reader.as_deref());
         let signature = match self.language {
             Language::Wgsl => "fn erf(x: f32) -> f32",
             Language::Metal => "static float erf(float x)",

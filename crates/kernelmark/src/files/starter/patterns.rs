@@ -31,7 +31,7 @@ const EACH_ELEMENT: &str = "Each i is one element.";
 const EACH_ROW: &str = "Each i is one row.";
 
 /// `name` is that of a built-in pattern.
-pub fn sketch(name: &str, is_gated: bool) -> Sketch {
+pub fn sketch(name: &str, is_gated: bool, decodes_weights: bool) -> Sketch {
     let one = |summary, example, inputs, name, comment, count, body| Sketch {
         summary,
         example,
@@ -67,6 +67,15 @@ pub fn sketch(name: &str, is_gated: bool) -> Sketch {
             "Each i is one element of out.",
             "n",
             GEMV,
+        ),
+        "linear" => one(
+            "out [m, n] = x [m, k] * w^T, where w is [n, k].",
+            "m=4,n=256,k=512",
+            &["x", "w"],
+            "linear_kernel",
+            "Each i is one element of out.",
+            "m * n",
+            if decodes_weights { LINEAR_DECODING } else { LINEAR },
         ),
         "softmax" => one(
             "out = softmax of each row of x [rows, cols].",
@@ -231,6 +240,20 @@ float sum = 0.0f;
 for (int p = 0; p < k; p++) { sum += x[p] * b[p * n + i]; }
 out[i] = sum;";
 
+const LINEAR: &str = "
+float sum = 0.0f;
+for (int p = 0; p < k; p++) {
+    sum += x[i / n * k + p] * w[i % n * k + p];
+}
+out[i] = sum;";
+
+const LINEAR_DECODING: &str = "
+float sum = 0.0f;
+for (int p = 0; p < k; p++) {
+    sum += x[i / n * k + p] * weight(w, (long long)(i % n) * k + p);
+}
+out[i] = sum;";
+
 const SOFTMAX: &str = "
 int row = i * cols;
 // With the largest subtracted, no exponential overflows.
@@ -261,8 +284,9 @@ for (int c = 0; c < cols; c++) { out[row + c] = x[row + c] * scale * gamma[c]; }
 const GELU: &str = "
 float v = x[i];
 if (tanh_form != 0) {
-    // (1 + tanh t) / 2 is the logistic of 2t, held short of overflow.
-    out[i] = v / (1.0f + expf(fminf(-v * (1.5957691216f + 0.0713548163f * v * v), 80.0f)));
+    // (1 + tanh t) / 2 is the logistic of 2t, which is taken as zero before expf can overflow.
+    float t = v * (1.5957691216f + 0.0713548163f * v * v);
+    if (t < -80.0f) { out[i] = 0.0f; } else { out[i] = v / (1.0f + expf(-t)); }
 } else {
     out[i] = 0.5f * v * (1.0f + erff(v * 0.7071067812f));
 }";
@@ -271,21 +295,27 @@ const GLU: &str = "
 // Both activations are the gate times the logistic of something.
 float t = gate[i];
 if (gelu != 0) { t *= 1.5957691216f + 0.0713548163f * t * t; }
-out[i] = gate[i] / (1.0f + expf(fminf(-t, 80.0f))) * x[i];";
+// It is taken as zero before expf can overflow.
+float opened = gate[i] / (1.0f + expf(fminf(-t, 80.0f)));
+if (t < -80.0f) { opened = 0.0f; }
+out[i] = opened * x[i];";
 
 const MATMUL_BIAS_RELU: &str = "
 int row = i / n;
 int col = i % n;
 float sum = bias[col];
 for (int p = 0; p < k; p++) { sum += a[row * k + p] * b[p * n + col]; }
-out[i] = fmaxf(sum, 0.0f);";
+// Taking the maximum with zero would turn a NaN into zero.
+if (sum < 0.0f) { sum = 0.0f; }
+out[i] = sum;";
 
 const ATTENTION: &str = "
 int first_key = i / q_len / (heads / kv_heads) * kv_len;
 int seen = kv_len;
 if (causal != 0) { seen = kv_len - q_len + i % q_len + 1; }
 // A running softmax: when the top score rises, what has been summed so far is scaled down.
-float top = 0.0f;
+// It starts from the lowest finite float, so that first scores of minus infinity get no weight.
+float top = -3.4028234e38f;
 float sum = 0.0f;
 for (int d = 0; d < dim; d++) { out[i * dim + d] = 0.0f; }
 for (int j = 0; j < seen; j++) {
@@ -293,7 +323,6 @@ for (int j = 0; j < seen; j++) {
     float score = 0.0f;
     for (int d = 0; d < dim; d++) { score += query[i * dim + d] * key[at + d]; }
     score /= sqrtf((float)dim);
-    if (j == 0) { top = score; }
     float fade = expf(fminf(top - score, 0.0f));
     top = fmaxf(top, score);
     float weight = expf(score - top);
@@ -314,7 +343,10 @@ for (int p = 0; p < hidden; p++) {
     gate += x[i / inner * hidden + p] * w_gate[p * inner + i % inner];
     up += x[i / inner * hidden + p] * w_up[p * inner + i % inner];
 }
-middle[i] = gate / (1.0f + expf(fminf(-gate, 80.0f))) * up;";
+// SiLU is taken as zero before expf can overflow.
+float opened = gate / (1.0f + expf(fminf(-gate, 80.0f)));
+if (gate < -80.0f) { opened = 0.0f; }
+middle[i] = opened * up;";
 
 const FFN_DOWN: &str = "
 float sum = 0.0f;
@@ -345,7 +377,8 @@ int dim = hidden / heads;
 int token = i / heads;
 int head = i % heads * dim;
 // A running softmax: when the top score rises, what has been summed so far is scaled down.
-float top = 0.0f;
+// It starts from the lowest finite float, so that first scores of minus infinity get no weight.
+float top = -3.4028234e38f;
 float sum = 0.0f;
 for (int d = 0; d < dim; d++) { mixed[i * dim + d] = 0.0f; }
 for (int j = 0; j <= token; j++) {
@@ -353,7 +386,6 @@ for (int j = 0; j <= token; j++) {
     float score = 0.0f;
     for (int d = 0; d < dim; d++) { score += qkv[3 * token * hidden + head + d] * qkv[at + d]; }
     score /= sqrtf((float)dim);
-    if (j == 0) { top = score; }
     float fade = expf(fminf(top - score, 0.0f));
     top = fmaxf(top, score);
     float weight = expf(score - top);

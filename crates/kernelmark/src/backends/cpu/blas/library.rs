@@ -2,6 +2,7 @@
 //! `mkl_service.h` and `dnnl.h`, in their builds with 32-bit BLAS integers.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use kernelmark_core::graph::MatMulDims;
 use kernelmark_core::{Error, Result};
@@ -9,6 +10,20 @@ use kernelmark_core::{Error, Result};
 const ROW_MAJOR: c_int = 101;
 const NO_TRANSPOSE: c_int = 111;
 const TRANSPOSE: c_int = 112;
+
+/// A library's settings are shared by the whole process, and it does not guard them: OpenBLAS frees
+/// its threads' buffers when their count falls, and spells its version into one static string.
+static SETTINGS: RwLock<()> = RwLock::new(());
+
+/// Keeps the settings as they are. Any number of threads may compute meanwhile.
+pub(super) fn hold_settings() -> RwLockReadGuard<'static, ()> {
+    SETTINGS.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits until no other thread is in a library, and keeps them all out.
+fn lock_settings() -> RwLockWriteGuard<'static, ()> {
+    SETTINGS.write().unwrap_or_else(PoisonError::into_inner)
+}
 
 type Floats = *const f32;
 type Sgemm = unsafe extern "C" fn(
@@ -73,6 +88,16 @@ impl Vendor {
         self.facts().0
     }
 
+    /// The variable by which a user can hold it to older instructions.
+    pub fn isa_variable(self) -> &'static str {
+        match self {
+            Self::OpenBlas => "OPENBLAS_CORETYPE",
+            Self::Blis => "BLIS_ARCH_TYPE",
+            Self::OneDnn => "ONEDNN_MAX_CPU_ISA",
+            Self::Mkl => "MKL_ENABLE_INSTRUCTIONS",
+        }
+    }
+
     /// Its name, its file's stem, the major versions to try, and where to get it.
     fn facts(self) -> (&'static str, &'static str, &'static [u32], &'static str) {
         match self {
@@ -122,6 +147,7 @@ enum Routines {
     Dnnl(DnnlSgemm),
 }
 
+#[derive(Clone)]
 pub(super) struct Library {
     vendor: Vendor,
     handle: &'static libloading::Library,
@@ -155,6 +181,13 @@ impl Library {
         Ok(Self { vendor, handle, routines })
     }
 
+    /// # Safety
+    /// `F` is the type of the function called `name`.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
+        // SAFETY: the caller's promise.
+        unsafe { function(self.handle, name) }
+    }
+
     /// A way to set the library's thread count, which all its users in the process share.
     pub fn thread_setter(&self, threads: usize) -> Result<Box<dyn Fn()>> {
         let name = match self.vendor {
@@ -164,20 +197,79 @@ impl Library {
             Vendor::OneDnn => "omp_set_num_threads",
             Vendor::Mkl => "MKL_Set_Num_Threads",
         };
-        // SAFETY: each takes one integer, which is 64 bits wide for BLIS alone.
-        unsafe {
+        // SAFETY: each takes one integer, which is 64 bits wide for BLIS alone, and is called only
+        // with the settings locked.
+        let set: Box<dyn Fn()> = unsafe {
             if self.vendor == Vendor::Blis {
                 let set: unsafe extern "C" fn(i64) = function(self.handle, name)?;
-                return Ok(Box::new(move || set(threads as i64)));
+                Box::new(move || set(threads as i64))
+            } else {
+                let set: unsafe extern "C" fn(c_int) = function(self.handle, name)?;
+                Box::new(move || set(threads as c_int))
             }
-            let set: unsafe extern "C" fn(c_int) = function(self.handle, name)?;
-            Ok(Box::new(move || set(threads as c_int)))
+        };
+        Ok(Box::new(move || {
+            let _locked = lock_settings();
+            set();
+        }))
+    }
+
+    /// Calls a function that takes nothing, if the library has it.
+    ///
+    /// # Safety
+    /// It returns a `T`.
+    unsafe fn query<T>(&self, name: &str) -> Option<T> {
+        // SAFETY: the caller vouches for the type.
+        unsafe { function::<unsafe extern "C" fn() -> T>(self.handle, name).ok().map(|get| get()) }
+    }
+
+    /// The threads that it uses when it is asked for this many. A serial build ignores the request.
+    pub fn threads_used(&self, asked: usize) -> Option<usize> {
+        self.thread_setter(asked).ok()?();
+        // SAFETY: each returns an int. BLIS's may be wider, and then has its 0 or 1 in the low half.
+        let used = unsafe {
+            match self.vendor {
+                Vendor::OpenBlas => self.query::<c_int>("openblas_get_num_threads")?,
+                Vendor::Blis => match self.query::<c_int>("bli_info_get_enable_threading")? {
+                    0 => 1,
+                    _ => return Some(asked),
+                },
+                Vendor::OneDnn => self.query("omp_get_max_threads")?,
+                Vendor::Mkl => self.query("MKL_Get_Max_Threads")?,
+            }
+        };
+        Some((used as usize).clamp(1, asked))
+    }
+
+    /// Its own word for the kind of core, or the instructions, that it chose its code for.
+    pub fn core_name(&self) -> Option<String> {
+        // SAFETY: the types are those of the headers, and the strings are static and end in NUL.
+        unsafe {
+            let name: *const c_char = match self.vendor {
+                Vendor::OpenBlas => self.query("openblas_get_corename")?,
+                Vendor::Blis => {
+                    type Spell = unsafe extern "C" fn(c_int) -> *const c_char;
+                    let spell: Spell = function(self.handle, "bli_arch_string").ok()?;
+                    // With BLIS_ARCH_TYPE set, asking before this aborts.
+                    self.query::<()>("bli_init")?;
+                    spell(self.query("bli_arch_query_id")?)
+                }
+                // Its values are sets of bits, in which 0x4 stands for AVX2 and 0x20 for AVX-512.
+                Vendor::OneDnn => match self.query::<c_int>("dnnl_get_effective_cpu_isa")? {
+                    bits if bits & 0x20 != 0 => c"AVX512".as_ptr(),
+                    bits if bits & 0x4 != 0 => c"AVX2".as_ptr(),
+                    _ => c"AVX".as_ptr(),
+                },
+                Vendor::Mkl => return std::env::var(self.vendor.isa_variable()).ok(),
+            };
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
         }
     }
 
     pub fn version(&self) -> Result<String> {
-        // SAFETY: the types are those of the headers. The strings are static and end in NUL, and
-        // `dnnl_version_t` starts with three ints.
+        let _locked = lock_settings();
+        // SAFETY: the types are those of the headers. The strings end in NUL, and the lock keeps
+        // other threads from rewriting them. `dnnl_version_t` starts with three ints.
         unsafe {
             let text = |name| -> Result<String> {
                 let get: unsafe extern "C" fn() -> *const c_char = function(self.handle, name)?;

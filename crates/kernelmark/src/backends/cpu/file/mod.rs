@@ -1,24 +1,34 @@
-//! A `.c` kernel file, built as a shared library and called through a generated function.
+//! A C or C++ kernel file or a ready library, called through a generated function.
 
-mod caller;
-mod compiler;
+mod statics;
+mod team;
 
-use std::ffi::c_int;
-use std::path::Path;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use kernelmark_core::device::{Binding, Device, Launch};
+use kernelmark_core::device::{Binding, Device, Launch, ThreadPool};
+use kernelmark_core::leftovers::Leftovers;
 use kernelmark_core::{Error, Result};
 
+use self::team::Team;
 use super::Cpu;
-use crate::files::{Argument, Cache, Recipe, Runner};
-use crate::platform::Bystanders;
+use super::buffer::{HostBuffer, Loan, in_use};
+use crate::files::host::{self, Built, Library};
+use crate::files::{Argument, Cache, Inspection, Recipe, Runner, ensure_no_architecture};
+use crate::platform::{Bystanders, FloatModes};
 
 pub(crate) static RUNNER: Runner =
-    Runner { build: |_, recipe| compiler::build(&Cache::open()?, recipe).map(drop), prepare };
+    Runner { build: |_, recipe| host::build(&Cache::open()?, recipe).map(drop), prepare, inspect };
 
-/// See [`caller`].
-type Call = unsafe extern "C" fn(*const u64);
-type UseThreads = unsafe extern "C" fn(c_int);
+fn inspect(recipe: &Recipe, architecture: Option<&str>) -> Result<Inspection> {
+    ensure_no_architecture(architecture)?;
+    let cache = Cache::open()?;
+    let built = host::build(&cache, recipe)?;
+    // Only loading shows a function that is missing.
+    Library::load(&built)?;
+    let kernels = recipe.steps.iter().map(|step| (step.entry.clone(), String::new())).collect();
+    Ok(Inspection { compiler: built.description, kernels, warnings: String::new() })
+}
 
 fn prepare<'a>(
     _: &'a dyn Device,
@@ -26,77 +36,53 @@ fn prepare<'a>(
     copies: &[Vec<Binding>],
 ) -> Result<Box<dyn Launch + 'a>> {
     let cache = Cache::open()?;
-    let built = compiler::build(&cache, recipe)?;
-    let (call, use_threads) = load(&built.library).map_err(|error| {
-        let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        let cause = cause.replace(&format!("{}: ", built.library.display()), "");
-        Error::failed(format!("{} was built, and cannot be loaded: {cause}", recipe.file.source().name))
-            .with_help("define every function that it calls, or name its library in `flags`, as in \"-lopenblas\"")
-    })?;
+    let built = host::build(&cache, recipe)?;
+    let library = Library::load(&built)?;
     let words = |copy: &Vec<Binding>| {
-        let word = |argument: &Argument| match argument {
+        let word = |field: &Argument| match field {
             Argument::Tensor(index) => {
                 Cpu::address(&copy[*index]).map(|address| address.expose_provenance() as u64)
             }
             Argument::Scalar(scalar) => Some(scalar.bits),
-            Argument::Group(_) => None,
+            Argument::Group(_) | Argument::Stream => None,
         };
-        let words: Option<Vec<u64>> =
-            recipe.steps.iter().flat_map(|step| &step.args).map(word).collect();
-        words.ok_or_else(|| Error::unsupported("a C kernel needs its tensors on the CPU"))
+        let words: Option<Vec<u64>> = recipe.fields().map(word).collect();
+        words.ok_or_else(|| Error::unsupported("this kernel needs its tensors on the CPU"))
     };
-    let mut launch = Calls {
-        call,
-        use_threads,
+    let buffers = copies.iter().map(|copy| copy.iter().filter_map(HostBuffer::of).collect());
+    Ok(Box::new(Calls {
+        library: Rc::new(library),
         words: copies.iter().map(words).collect::<Result<_>>()?,
-        threads: recipe.threads,
-        detail: built.description,
+        modes: FloatModes::default(),
+        team: Team::new(recipe.threads),
         bystanders: Bystanders::default(),
-        _tensors: copies.to_vec(),
-    };
-    launch.resume();
-    Ok(Box::new(launch))
-}
-
-/// The library is never unloaded, since threads that it started may still be in its code.
-fn load(path: &Path) -> Result<(Call, UseThreads), libloading::Error> {
-    // SAFETY: running the user's code is the point, and both symbols are those of `caller`.
-    unsafe {
-        let library = keeping_float_modes(|| libloading::Library::new(path.as_os_str()))?;
-        let functions = (*library.get(caller::CALL)?, *library.get(caller::USE_THREADS)?);
-        std::mem::forget(library);
-        Ok(functions)
-    }
-}
-
-/// GCC before 13 links `-ffast-math` libraries so that loading one flushes subnormals for the whole
-/// thread, which would change the other arm and the reference.
-fn keeping_float_modes<T>(load: impl FnOnce() -> T) -> T {
-    /// Larger than any system's `fenv_t`.
-    type Modes = [u64; 16];
-    unsafe extern "C" {
-        fn fegetenv(modes: *mut Modes) -> c_int;
-        fn fesetenv(modes: *const Modes) -> c_int;
-    }
-    let mut modes = Modes::default();
-    // SAFETY: the buffer holds a `fenv_t`, and the modes put back are those that Rust assumes.
-    unsafe {
-        fegetenv(&mut modes);
-        let loaded = load();
-        fesetenv(&modes);
-        loaded
-    }
+        shared: Rc::new(Shared {
+            is_stateless: statics::is_stateless(built.kernel_image()),
+            built,
+            vacated: RefCell::default(),
+            buffers: buffers.collect(),
+        }),
+    }))
 }
 
 struct Calls {
-    call: Call,
-    use_threads: UseThreads,
-    /// For each copy, the arguments of every step.
+    library: Rc<Library>,
+    /// For each copy of the tensors, the arguments of every step.
     words: Vec<Vec<u64>>,
-    threads: usize,
-    detail: String,
+    modes: FloatModes,
+    team: Team,
     bystanders: Bystanders,
-    _tensors: Vec<Vec<Binding>>,
+    shared: Rc<Shared>,
+}
+
+/// What stays the same when a kernel is relocated.
+struct Shared {
+    built: Built,
+    is_stateless: bool,
+    /// Copies that it has left, which keep the next from landing where they were.
+    vacated: RefCell<Leftovers<Rc<Library>>>,
+    /// For each copy of the tensors, the memory that its words point into.
+    buffers: Vec<Vec<Rc<HostBuffer>>>,
 }
 
 impl Launch for Calls {
@@ -105,23 +91,66 @@ impl Launch for Calls {
     }
 
     fn repeat(&mut self, copy: usize, calls: u64) -> Result<()> {
-        let (call, words) = (self.call, self.words[copy].as_ptr());
-        // SAFETY: there is a word for each argument, and the tensors are kept. What the kernel does
-        // with them is the user's affair, which guards and a worker are there to find out.
-        (0..calls).for_each(|_| unsafe { call(words) });
+        // A closure that holds slices of the same buffers may be the caller.
+        if self.shared.buffers[copy].iter().any(|buffer| buffer.loan.get() != Loan::None) {
+            return Err(in_use());
+        }
+        let (call, words) = (self.library.call, self.words[copy].as_ptr());
+        // SAFETY: there is a word for each argument, and the tensors are kept and not on loan. The
+        // kernel itself is trusted, as `KernelFile` says.
+        self.modes.around(|| (0..calls).for_each(|_| unsafe { call(words) }));
         Ok(())
     }
 
     fn resume(&mut self) {
-        // SAFETY: it passes a positive count to OpenMP, or does nothing.
-        unsafe { (self.use_threads)(self.threads as c_int) };
+        self.team.resume(&self.library);
     }
 
     fn rest(&mut self) {
-        self.bystanders.wait(self.threads > 1);
+        self.team.rest(&self.library);
+        self.bystanders.wait(self.team.threads() > 1);
+    }
+
+    fn thread_pool(&self) -> Option<ThreadPool> {
+        let threads = self.team.threads();
+        self.library.openmp.filter(|_| threads > 1).map(|runtime| ThreadPool { runtime, threads })
+    }
+
+    fn hand_over(&mut self) {
+        self.team.rest(&self.library);
+        self.bystanders.wait_beside(self.team.threads());
+    }
+
+    fn can_relocate(&self) -> bool {
+        // Each move would mean another wait for its threads, whose own luck outweighs an address's.
+        self.team.threads() == 1
+    }
+
+    fn relocated<'a>(&self, moves_code: bool) -> Option<Box<dyn Launch + 'a>>
+    where
+        Self: 'a,
+    {
+        self.can_relocate().then_some(())?;
+        let Shared { built, is_stateless, vacated, .. } = &*self.shared;
+        let copy = (moves_code || *is_stateless).then(|| self.library.load_copy(built)).flatten();
+        if copy.is_some() {
+            vacated.borrow_mut().keep(Rc::clone(&self.library));
+        }
+        Some(Box::new(Self {
+            library: copy.map_or_else(|| Rc::clone(&self.library), Rc::new),
+            words: self.words.clone(),
+            modes: self.modes,
+            team: Team::new(1),
+            bystanders: self.bystanders.clone(),
+            shared: Rc::clone(&self.shared),
+        }))
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.modes.caveat().into_iter().chain(self.bystanders.caveat()).collect()
     }
 
     fn detail(&self) -> Option<String> {
-        Some(self.detail.clone())
+        Some(self.shared.built.description.clone())
     }
 }

@@ -46,6 +46,17 @@ impl LibraryName {
             .unwrap_or_else(|| Error::unsupported(format!("cannot find {}", files.join(" or ")))))
     }
 
+    /// Lets libraries that are loaded from now on use its functions without being linked to it.
+    #[cfg(feature = "files")]
+    pub fn share_symbols(&self) {
+        #[cfg(unix)]
+        for file in self.files[0] {
+            let flags = libc::RTLD_NOW | libc::RTLD_GLOBAL | libc::RTLD_NOLOAD;
+            // SAFETY: this loads nothing, and so runs nothing.
+            std::mem::forget(unsafe { libloading::os::unix::Library::open(Some(*file), flags) });
+        }
+    }
+
     /// `None` if the loader knows no such name.
     fn load(&self, path: &Path) -> Result<Option<Library>> {
         // SAFETY: the file is the vendor's library, whose initialisers are sound on any thread.
@@ -63,7 +74,8 @@ impl LibraryName {
             Err(_) if path.components().count() == 1 => Ok(None),
             Err(error) => {
                 let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-                Err(Error::unsupported(format!("cannot load {}: {cause}", name_of(path))))
+                Err(Error::unsupported(format!("cannot load {}: {cause}", name_of(path)))
+                    .with_source(error))
             }
         }
     }

@@ -28,7 +28,40 @@ functions! {
     }
 }
 
+functions! {
+    Fields {
+        read(Handle, c_int, Handle) = "nvmlDeviceGetFieldValues";
+    }
+}
+
+/// `nvmlFieldValue_t`, for a field whose value is an unsigned int.
+#[derive(Default)]
+#[repr(C)]
+pub struct Field {
+    pub id: c_uint,
+    scope: c_uint,
+    times: [i64; 2],
+    value_type: c_int,
+    pub status: super::Status,
+    pub value: c_uint,
+    rest_of_union: c_uint,
+}
+
+impl Field {
+    pub fn of(id: c_uint) -> Self {
+        Self { id, ..Self::default() }
+    }
+}
+
+const _: () = assert!(size_of::<Field>() == FIELD_BYTES);
+const _: () = assert!(std::mem::offset_of!(Field, status) == STATUS_OFFSET);
+const _: () = assert!(std::mem::offset_of!(Field, value) == VALUE_OFFSET);
+
 constants! {
+    FIELD_BYTES: usize = 40, "sizeof(nvmlFieldValue_t)";
+    STATUS_OFFSET: usize = 28, "offsetof(nvmlFieldValue_t, nvmlReturn)";
+    VALUE_OFFSET: usize = 32, "offsetof(nvmlFieldValue_t, value)";
+    INSTANT_MILLIWATTS: c_uint = 186, "NVML_FI_DEV_POWER_INSTANT";
     DIE: c_int = 0, "NVML_TEMPERATURE_GPU";
     CORE_CLOCK: c_int = 1, "NVML_CLOCK_SM";
     MEMORY_CLOCK: c_int = 2, "NVML_CLOCK_MEM";

@@ -7,13 +7,17 @@ use std::path::PathBuf;
 use kernelmark_core::{Error, Result};
 
 use super::host_code::without_host_functions;
-use super::signature::{self, Assertions};
+use super::nvcc::{Nvcc, Target};
 use crate::backends::cuda::compiler::{Binary, Compiler, Extras, Source};
 use crate::backends::cuda::vendor::Vendor;
-use crate::files::{Cache, Recipe, excerpt, line_one_of};
+use crate::files::cpp::Wrapping;
+use crate::files::{Cache, Recipe, line_one_of};
 
 const PRELUDE: &str = include_str!("prelude.cuh");
 const STAND_IN: &str = include_str!("host_headers.cuh");
+/// hiprtc has its own of these built in.
+const TEMPLATES: &str = include_str!("host_templates.cuh");
+const TEMPLATE_HEADERS: [&str; 2] = ["limits", "type_traits"];
 /// A run-time compiler has no host library, and its own runtime is built in.
 const HOST_HEADERS: &str = "algorithm array assert.h cassert cfloat chrono climits cmath cstddef cstdint \
     cstdio cstdlib cstring ctime float.h fstream functional inttypes.h iomanip iostream limits.h math.h memory \
@@ -28,16 +32,22 @@ struct Job<'a> {
     recipe: &'a Recipe<'a>,
     text: String,
     extras: Extras<'a>,
-    assertions: Assertions,
+    wrapping: Wrapping,
 }
 
 impl<'a> Job<'a> {
     fn new(vendor: Vendor, recipe: &'a Recipe) -> Result<Self> {
-        let (source, assertions) = (recipe.file.source(), Assertions::new(recipe));
-        let own = without_host_functions(&source.with_macros(recipe.tunables)?);
+        let (source, wrapping) = (recipe.file.source(), Wrapping::of_kernels(recipe));
+        let own = without_host_functions(&source.with_macros(&recipe.macros)?);
         let (given, flags) = source.split_flags(recipe.file.flags());
-        let folders =
-            [source.folder.clone()].into_iter().chain(given).chain(toolkit_includes(vendor));
+        let landmarks: &[&str] = match vendor {
+            Vendor::Nvidia => &["cuda_fp16.h", "crt/mma.h", "cuda/std/version"],
+            Vendor::Amd => &["hip/hip_bf16.h"],
+        };
+        let folders = [source.folder.clone()]
+            .into_iter()
+            .chain(given)
+            .chain(toolkit_includes(vendor, landmarks));
         let mut options: Vec<String> =
             folders.map(|folder| format!("-I{}", folder.display())).collect();
         // NVRTC always optimises, and refuses nvcc's way of asking.
@@ -49,45 +59,75 @@ impl<'a> Job<'a> {
         let names = HOST_HEADERS
             .split_whitespace()
             .chain(HIP_HEADERS.into_iter().filter(|_| vendor == Vendor::Amd));
-        let names = names.filter(|name| source.includes.iter().all(|include| include.0 != *name));
+        let templates = if vendor == Vendor::Amd { STAND_IN } else { TEMPLATES };
+        let headers = (names.map(|name| (name, STAND_IN)))
+            .chain(TEMPLATE_HEADERS.map(|name| (name, templates)))
+            .filter(|(name, _)| source.includes.iter().all(|include| include.0 != *name));
         Ok(Self {
             recipe,
-            text: format!("{}{PRELUDE}{own}{}", line_one_of("kernelmark-prelude"), assertions.text),
-            extras: Extras { headers: names.map(|name| (name, STAND_IN)).collect(), options },
-            assertions,
+            text: format!(
+                "{}{PRELUDE}{}",
+                line_one_of("kernelmark-prelude"),
+                wrapping.around(&own)
+            ),
+            extras: Extras { headers: headers.collect(), options },
+            wrapping,
         })
     }
 
-    fn run(&self, compiler: &Compiler) -> Result<Binary> {
-        let name = &self.recipe.file.source().name;
-        let entries: Vec<&str> = self.recipe.steps.iter().map(|step| step.entry.as_str()).collect();
+    /// Also returns the name of the compiler that made it.
+    fn run(&self, compiler: &Compiler, target: &Target) -> Result<(Binary, String)> {
+        let (recipe, vendor) = (self.recipe, target.vendor);
+        let arrays: Vec<String> = recipe.constants.iter().map(|it| format!("&{}", it.0)).collect();
+        let names: Vec<&str> = recipe
+            .steps
+            .iter()
+            .map(|step| &step.entry)
+            .chain(&arrays)
+            .map(String::as_str)
+            .collect();
         // The compiler would take a name with a leading dash for a flag; `#line` gives the real one.
         let source = Source { name: "kernel.cu", text: &self.text };
-        compiler.compile_with(&source, &entries, &self.extras).map_err(|(status, log)| {
-            let is_ours = |line: &&str| line.contains(signature::FILE) || line.contains("name_map");
-            let own: Vec<&str> = log.lines().take_while(|line| !is_ours(line)).collect();
-            if own.iter().any(|line| line.contains("error")) || own.len() == log.lines().count() {
-                let error = Error::failed(format!("{name} does not compile ({status}){}", excerpt(&own.join("\n"))));
-                return match log.contains("open source file") {
-                    true => error.with_help("for CUDA's own headers, run `pip install nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl`; for others, add -I to `flags`"),
-                    false => error,
-                };
+        let log = match compiler.compile_with(&source, &names, &self.extras) {
+            Ok(binary) => return Ok((binary, compiler.name.clone())),
+            Err((status, log)) => {
+                if log.trim().is_empty() {
+                    status
+                } else {
+                    log
+                }
             }
-            self.assertions.failure(&log).unwrap_or_else(|| {
-                let cause = log.lines().find_map(|line| line.split_once("error: ")).map_or(&*status, |halves| halves.1);
-                Error::failed(format!("{name} has no one kernel called `{}`: {cause}", entries.join("` or `")))
-                    .with_help("make `entry` the name of a __global__ function, with its namespace and all of its template arguments")
-            })
-        })
+        };
+        let error = self.wrapping.explain(&log, recipe);
+        if Wrapping::blames_header(&log) || vendor == Vendor::Amd {
+            return Err(error);
+        }
+        // The fault may lie in host code that could not be left out, which only nvcc can take.
+        match Nvcc::find(vendor) {
+            Ok(nvcc) => Ok((nvcc.kernels(target, recipe)?, nvcc.name)),
+            Err(missing) => {
+                let remedy = missing.help().unwrap_or_default();
+                Err(with_header_help(
+                    error.with_help(format!("if that is host code, it needs nvcc: {remedy}")),
+                    &log,
+                ))
+            }
+        }
     }
 }
 
-/// The first toolkit's headers, which pip spreads over several folders.
-fn toolkit_includes(vendor: Vendor) -> Vec<PathBuf> {
-    let landmarks: &[&str] = match vendor {
-        Vendor::Nvidia => &["cuda_fp16.h", "crt/mma.h", "cuda/std/version"],
-        Vendor::Amd => &["hip/hip_bf16.h"],
-    };
+/// Says where headers come from, if the log is of a missing one.
+pub fn with_header_help(error: Error, log: &str) -> Error {
+    match log.contains("open source file") || log.contains("No such file or directory") {
+        true => error.with_help(
+            "for CUDA's own headers, run `pip install nvidia-cuda-nvcc nvidia-cuda-cccl nvidia-cublas`; for others, add -I to `flags`",
+        ),
+        false => error,
+    }
+}
+
+/// For each of these headers, the first toolkit's folder that has it. pip spreads them over several.
+pub fn toolkit_includes(vendor: Vendor, landmarks: &[&str]) -> Vec<PathBuf> {
     let libraries = vendor.facts().compiler.folders();
     let leaves = [
         "include",
@@ -108,41 +148,44 @@ fn toolkit_includes(vendor: Vendor) -> Vec<PathBuf> {
     found
 }
 
-/// With no cache, for tests of the real compilers.
-#[cfg(test)]
-pub fn compile(compiler: &Compiler, vendor: Vendor, recipe: &Recipe) -> Result<Binary> {
-    Job::new(vendor, recipe)?.run(compiler)
+/// Compiles with no cache, and returns the compiler's name too.
+pub fn compile(compiler: &Compiler, target: &Target, recipe: &Recipe) -> Result<(Binary, String)> {
+    Job::new(target.vendor, recipe)?.run(compiler, target)
 }
 
-/// hiprtc compiles for the thread's own card, so the cache must know which that is.
-pub fn cached(compiler: &Compiler, vendor: Vendor, card: &str, recipe: &Recipe) -> Result<Binary> {
-    let job = Job::new(vendor, recipe)?;
+pub fn cached(compiler: &Compiler, target: &Target, recipe: &Recipe) -> Result<(Binary, String)> {
+    let job = Job::new(target.vendor, recipe)?;
     let includes = recipe.file.source().includes.iter().map(|include| &include.1);
     let texts = [&compiler.name, &job.text]
         .into_iter()
         .chain(&compiler.options)
         .chain(&job.extras.options)
         .chain(includes);
-    let ingredients: Vec<&[u8]> =
-        texts.map(String::as_str).chain([card, STAND_IN]).map(str::as_bytes).collect();
+    let arrays = recipe.constants.iter().map(|constant| constant.0);
+    let texts = texts.map(String::as_str).chain([&target.card, STAND_IN, TEMPLATES]).chain(arrays);
+    let ingredients: Vec<&[u8]> = texts.map(str::as_bytes).collect();
     let cache = Cache::open()?;
-    // A line for each symbol, and then the image.
-    let build = || {
-        let (Binary { image, symbols, .. }, draft) = (job.run(compiler)?, cache.draft());
-        let lines = symbols.iter().flat_map(|symbol| [symbol.as_bytes(), b"\n"]);
-        draft.write(&lines.chain([&image[..]]).collect::<Vec<_>>().concat())?;
-        cache.keep(&draft, &ingredients, "gpu")
-    };
-    let path = cache.find(&ingredients, "gpu").map_or_else(build, Ok)?;
-    let bytes = fs::read(&path).unwrap_or_default();
-    let mut parts = bytes.splitn(recipe.steps.len() + 1, |byte| *byte == b'\n');
-    let symbols = parts
-        .by_ref()
-        .take(recipe.steps.len())
-        .map(|symbol| CString::new(symbol).unwrap_or_default())
-        .collect();
-    match parts.next().filter(|image| image.ends_with(&[0])) {
-        Some(image) => Ok(Binary { image: image.to_vec(), symbols, log: String::new() }),
-        None => Err(Error::failed(format!("{} is damaged", path.display())).with_help("remove it")),
+    let kept = cache.find(&ingredients, "gpu").and_then(|path| fs::read(path).ok());
+    if let Some(built) =
+        kept.and_then(|bytes| decode(&bytes, recipe.steps.len() + recipe.constants.len()))
+    {
+        return Ok(built);
     }
+    let (built, draft) = (job.run(compiler, target)?, cache.draft());
+    draft.write(&encode(&built))?;
+    cache.keep(&draft, &ingredients, "gpu").map(|_| built)
+}
+
+/// A line for the compiler and one for each symbol, and then the image.
+fn encode((binary, maker): &(Binary, String)) -> Vec<u8> {
+    let lines = [maker.as_bytes()].into_iter().chain(binary.symbols.iter().map(CString::as_bytes));
+    lines.chain([&binary.image[..]]).collect::<Vec<_>>().join(&b'\n')
+}
+
+fn decode(bytes: &[u8], symbol_count: usize) -> Option<(Binary, String)> {
+    let mut parts = bytes.splitn(symbol_count + 2, |byte| *byte == b'\n');
+    let maker = String::from_utf8_lossy(parts.next()?).into_owned();
+    let symbols = parts.by_ref().take(symbol_count).map(|symbol| CString::new(symbol).ok());
+    let symbols = symbols.collect::<Option<_>>()?;
+    Some((Binary { image: parts.next()?.to_vec(), symbols, log: String::new() }, maker))
 }

@@ -1,36 +1,19 @@
 //! Files in the wild keep a launcher or a `main` beside their kernels, and a run-time compiler
 //! refuses both.
 
-use crate::files::{blank, mask, pattern};
+use crate::files::{blank, bodies, mask, pattern};
 
 /// The text with blank lines in place of each function that device code could not call.
 pub fn without_host_functions(text: &str) -> String {
     let directives = pattern(r"(?m)^[ \t]*#(?:.*\\\n)*.*$");
-    let masked = mask(text);
-    let code = directives.replace_all(&masked, |found: &regex_lite::Captures| blank(&found[0]));
-    let is_scope = pattern(r"^\s*(?:(?:inline\s+)?namespace\b[\w:\s]*|extern\s*)$");
-    let (mut kept, mut start, mut opened, mut depth) = (text.to_owned(), 0, 0, 0usize);
-    for (at, byte) in code.bytes().enumerate() {
-        match (byte, depth) {
-            (b';' | b'}', 0) => start = at + 1,
-            (b'{', 0) if is_scope.is_match(&code[start..at]) => start = at + 1,
-            (b'{', 0) => (opened, depth) = (at, 1),
-            (b'{', _) => depth += 1,
-            (b'}', 1) => {
-                if is_host_function(&code[start..opened]) {
-                    // Directives stay, since an `#if` may open here and close elsewhere.
-                    let first = start + code[start..].len() - code[start..].trim_start().len();
-                    let mut emptied = blank(&text[first..=at]);
-                    for directive in directives.find_iter(&masked[first..=at]) {
-                        emptied.replace_range(directive.range(), directive.as_str());
-                    }
-                    kept.replace_range(first..=at, &emptied);
-                }
-                (start, depth) = (at + 1, 0);
-            }
-            (b'}', _) => depth -= 1,
-            _ => {}
+    let (mut kept, masked) = (text.to_owned(), mask(text));
+    for body in bodies(text).into_iter().filter(|body| is_host_function(&body.head)) {
+        // Directives stay, since an `#if` may open here and close elsewhere.
+        let mut emptied = blank(&text[body.span.clone()]);
+        for directive in directives.find_iter(&masked[body.span.clone()]) {
+            emptied.replace_range(directive.range(), directive.as_str());
         }
+        kept.replace_range(body.span, &emptied);
     }
     kept
 }

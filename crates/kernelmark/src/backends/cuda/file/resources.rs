@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use kernelmark_core::units::{bytes, count};
 use kernelmark_core::{Error, Result};
 
+use super::driver_table;
 use crate::backends::cuda::context::Context;
 use crate::backends::cuda::ffi::function::{self as c, Attributes, Parameters, SetAttribute};
 use crate::backends::cuda::ffi::output;
@@ -21,13 +22,12 @@ pub struct Inspector<'a> {
 
 impl<'a> Inspector<'a> {
     pub fn new(context: &'a Context) -> Self {
-        let library = context.driver.vendor.facts().driver.find(Ok).ok();
-        let nvidia = library.as_ref().filter(|_| context.driver.vendor == Vendor::Nvidia);
+        let is_nvidia = context.driver.vendor == Vendor::Nvidia;
         Self {
             context,
-            attributes: library.as_ref().and_then(|library| Attributes::load(library).ok()),
-            setter: nvidia.and_then(|library| SetAttribute::load(library).ok()),
-            parameters: nvidia.and_then(|library| Parameters::load(library).ok()),
+            attributes: driver_table(context, Attributes::load).ok(),
+            setter: driver_table(context, SetAttribute::load).ok().filter(|_| is_nvidia),
+            parameters: driver_table(context, Parameters::load).ok().filter(|_| is_nvidia),
         }
     }
 
@@ -109,13 +109,15 @@ impl<'a> Inspector<'a> {
             return Err(step.disagreement(&format!("`{}` takes {takes}, and `args` has {given}", step.entry))
                 .with_help("list them all; pass \"null\" for the scratch pointers that Triton adds at the end"));
         }
-        let size_of = |argument: &Argument| {
-            if let Argument::Scalar(scalar) = argument { scalar.kind.size() } else { 8 }
+        let fits = |size: usize, argument: &Argument| match argument {
+            // A structure's end is padded to its alignment.
+            Argument::Group(_) => {
+                (2..=7).any(|power| size == argument.layout().1.next_multiple_of(1 << power))
+            }
+            _ => size.max(4) == argument.size(),
         };
-        let unfit = sizes
-            .iter()
-            .zip(&step.args)
-            .position(|(size, argument)| *size.max(&4) != size_of(argument));
+        let unfit =
+            sizes.iter().zip(&step.args).position(|(size, argument)| !fits(*size, argument));
         unfit.map_or(Ok(()), |position| {
             Err(recipe.mismatch(
                 step,

@@ -141,8 +141,6 @@ attention_stream(ATTENTION_PARAMETERS, float* __restrict__ parts, int span, int 
     };
     float asked[PACKS][N], sums[PACKS][N] = {}, top = minus_infinity(), total = 0.0f;
     read(asked, query + (usize)number * dim);
-#pragma unroll
-    for (int i = 0; i < 8; i++) asked[i / N][i % N] = place(i / N) < dim ? asked[i / N][i % N] : 0.0f;
     for (int first = split * span; first < end; first += KEYS * teams) {
         // Several keys at once keep enough loads in flight to cover the latency of memory.
         float keys[KEYS][PACKS][N], values[KEYS][PACKS][N], scores[KEYS], highest = top;
@@ -154,8 +152,10 @@ attention_stream(ATTENTION_PARAMETERS, float* __restrict__ parts, int span, int 
 #pragma unroll
         for (int j = 0; j < KEYS; j++) {
             float dot = 0.0f;
+            // A query of zero would not do past the end, since zero times a key of -∞ is NaN.
 #pragma unroll
-            for (int i = 0; i < 8; i++) dot = fmaf(asked[i / N][i % N], keys[j][i / N][i % N], dot);
+            for (int i = 0; i < 8; i++)
+                if (place(i / N) < dim) dot = fmaf(asked[i / N][i % N], keys[j][i / N][i % N], dot);
             dot = reduce_lanes(dot, lanes, Sum());
             scores[j] = first + j * teams + team < end ? scale * dot : minus_infinity();
             highest = fmaxf(highest, scores[j]);

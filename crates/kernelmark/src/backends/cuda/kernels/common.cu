@@ -1,6 +1,6 @@
 // What every kernel shares. The source includes no header, so it needs no toolkit to compile.
 //
-// Tensors are stored as float, f16 or bf16, and all arithmetic is in float. A warp is 32 lanes
+// Tensors are stored as float, f16 or bf16, and all sums are in float. A warp is 32 lanes
 // everywhere: a wave of 64 is treated as two.
 
 typedef unsigned long long usize;

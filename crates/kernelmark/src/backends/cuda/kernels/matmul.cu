@@ -1,5 +1,5 @@
 // out = activation(a·b + bias) + residual, for a batch of m × k by k × n. The bias and the
-// residual may be null. The three kernels take the same arguments.
+// residual may be null. All the kernels take the same arguments.
 
 #define MATMUL_PARAMETERS                                                                       \
     const T *__restrict__ a, const T *__restrict__ b, const T *__restrict__ bias,               \
@@ -22,19 +22,31 @@ INLINE void finish(float (&sums)[N], const T* bias, int activation, const T* res
     store_some(out + row * n + col, sums, n - col, n % N == 0);
 }
 
+struct Corner {
+    usize product;
+    int top, left;
+};
+
+// Where this block's tile is. Tiles go down bands of eight rows, so that blocks which run together share
+// operands in L2.
+template <int SIDE> INLINE Corner corner_of_tile(int m, int n) {
+    constexpr int BAND = 8;
+    int down = (m + SIDE - 1) / SIDE, across = (n + SIDE - 1) / SIDE;
+    unsigned tile = blockIdx.x % (down * across), in_band = tile % (BAND * across);
+    int band_top = tile / (BAND * across) * BAND, height = least(BAND, down - band_top);
+    return {blockIdx.x / (down * across), (int)(band_top + in_band % height) * SIDE, (int)(in_band / height) * SIDE};
+}
+
 // A block computes SIDE × SIDE of the result. Two blocks to a multiprocessor hide each other's
 // barriers, which caps a thread at 128 registers.
 template <class T, class Out, int SIDE, bool TRANSPOSE_A, bool TRANSPOSE_B>
 __global__ void __launch_bounds__(256, 2) gemm(MATMUL_PARAMETERS) {
-    constexpr int SUMS = SIDE / 16, BAND = 8;
+    constexpr int SUMS = SIDE / 16;
     __shared__ Slab<SIDE> slabs[4];
 
-    // Tiles go down bands of eight rows, so that blocks which run together share operands in L2.
-    int down = (m + SIDE - 1) / SIDE, across = (n + SIDE - 1) / SIDE;
-    usize product = blockIdx.x / (down * across);
-    unsigned tile = blockIdx.x % (down * across), in_band = tile % (BAND * across);
-    int band_top = tile / (BAND * across) * BAND, height = least(BAND, down - band_top);
-    int top = (band_top + in_band % height) * SIDE, left = in_band / height * SIDE;
+    Corner corner = corner_of_tile<SIDE>(m, n);
+    usize product = corner.product;
+    int top = corner.top, left = corner.left;
 
     // A warp is 4 × 8 patches, so that each of its reads of a slab takes one pass of the banks.
     int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;

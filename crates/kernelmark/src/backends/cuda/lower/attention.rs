@@ -1,4 +1,4 @@
-//! Choosing among the kernels of `attention.cu`.
+//! Choosing among the kernels of `attention.cu` and `attention_mma.cu`.
 
 use kernelmark_core::graph::{AttentionDims, Slot};
 use kernelmark_core::{DType, Error, Result};
@@ -30,6 +30,19 @@ impl Schedule {
         }
         arguments.push(float(scale));
         let element = type_name(self.dtype);
+        if q_len >= FEWEST_TILED_QUERIES
+            && self.uses_matrix_units
+            && dim <= 128
+            && dim.is_multiple_of(8)
+        {
+            let grid = Grid { blocks: heads * q_len.div_ceil(64), block: [128, 1] };
+            self.push(
+                format!("attention_mma<{element},{}>", dim.next_multiple_of(64)),
+                grid,
+                arguments,
+            );
+            return Ok(());
+        }
         if q_len >= FEWEST_TILED_QUERIES {
             let chunks = dim.div_ceil(64).min(2);
             let blocks = heads * q_len.div_ceil(64) * dim.div_ceil(64 * chunks);

@@ -1,4 +1,4 @@
-//! Choosing among the kernels of `matmul.cu`.
+//! Choosing among the kernels of `matmul.cu` and `matmul_mma.cu`.
 
 use kernelmark_core::graph::{Activation, MatMulDims, Slot};
 use kernelmark_core::{DType, Result};
@@ -49,8 +49,15 @@ impl Schedule {
             // The large tile reads half as much for each product, if there are enough to go round.
             let fills_the_card = 4 * tiles(128) >= 3 * self.multiprocessors;
             let side = if m.min(n) > 64 && fills_the_card { 128 } else { 64 };
-            let grid = Grid { blocks: tiles(side), block: [256, 1] };
-            (format!("gemm<{element},{result},{side},{transpose_a},{transpose_b}>"), grid)
+            // An asynchronous copy moves 16 aligned bytes.
+            let rows = [if transpose_a { m } else { k }, if transpose_b { k } else { n }];
+            let (name, threads) =
+                match self.uses_matrix_units && rows.iter().all(|len| len.is_multiple_of(8)) {
+                    true => ("gemm_mma", 128),
+                    false => ("gemm", 256),
+                };
+            let grid = Grid { blocks: tiles(side), block: [threads, 1] };
+            (format!("{name}<{element},{result},{side},{transpose_a},{transpose_b}>"), grid)
         };
         let slots = [Some(a), Some(b), bias, residual, Some(out)].map(optional);
         let numbers =

@@ -31,14 +31,19 @@ pub struct Schedule {
     pub temporaries: Vec<usize>,
     dtype: DType,
     multiprocessors: usize,
+    /// Whether the card and the type suit the kernels that use `mma.sync`.
+    uses_matrix_units: bool,
 }
 
 impl Schedule {
-    pub fn new(graph: &Graph, fuses: bool, multiprocessors: usize) -> Result<Self> {
+    /// `has_mma` says that the card is NVIDIA's, and of sm_80 or later.
+    pub fn new(graph: &Graph, fuses: bool, multiprocessors: usize, has_mma: bool) -> Result<Self> {
         let plan = if fuses { Plan::fused(graph) } else { Plan::unfused(graph) };
         let dtype = graph.dtype();
         let temporaries = plan.temporaries.iter().map(|len| len * dtype.size()).collect();
-        let mut schedule = Self { dispatches: Vec::new(), temporaries, dtype, multiprocessors };
+        let uses_matrix_units = has_mma && dtype != DType::F32;
+        let mut schedule =
+            Self { dispatches: Vec::new(), temporaries, dtype, multiprocessors, uses_matrix_units };
         for step in &plan.steps {
             let len = match step.out() {
                 Slot::Tensor(index) => graph.tensors()[index].elements(),

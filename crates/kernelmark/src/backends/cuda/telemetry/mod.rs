@@ -31,10 +31,13 @@ pub struct Monitor {
 
 impl Monitor {
     /// As [`start`](Self::start), for a card that another backend knows by its maker's PCI number.
-    #[cfg(feature = "wgpu-31")]
-    pub fn of_card(maker: u32, bus_id: &str) -> Option<Self> {
-        let makers = [(0x10de, Vendor::Nvidia), (0x1002, Vendor::Amd)];
-        Self::start(makers.iter().find(|known| known.0 == maker)?.1, bus_id)
+    pub fn of_card(vendor: Vendor, maker: u32, bus_id: &str) -> Option<crate::backends::Sensors> {
+        let own = match vendor {
+            Vendor::Nvidia => 0x10de,
+            Vendor::Amd => 0x1002,
+        };
+        let monitor = (maker == own).then(|| Self::start(vendor, bus_id))??;
+        Some(Box::new(move || monitor.take()))
     }
 
     /// `None` if the vendor's library is missing, or does not know the card at `bus_id`.

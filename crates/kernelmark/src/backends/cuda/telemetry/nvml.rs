@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use kernelmark_core::device::GpuPeak;
 
 use super::{Sensors, Started};
-use crate::backends::cuda::ffi::nvml::{self as c, Nvml, Temperature, Throttling};
+use crate::backends::cuda::ffi::nvml::{self as c, Field, Fields, Nvml, Temperature, Throttling};
 use crate::backends::cuda::ffi::{LibraryName, output, text};
 use crate::backends::cuda::vendor::Vendor;
 
@@ -30,6 +30,7 @@ pub(super) fn open(bus_id: &str) -> Option<Sensors> {
     let (nvml, bus_id) = (Nvml::load(&library).ok()?, CString::new(bus_id).ok()?);
     let (temperature, throttling) =
         (Temperature::load(&library).ok(), Throttling::load(&library).ok());
+    let fields = Fields::load(&library).ok();
     // SAFETY: each call writes one value, or no more text than the length given. The card's handle
     // is valid until the library is shut down, which the reader does when it is dropped.
     unsafe {
@@ -46,8 +47,15 @@ pub(super) fn open(bus_id: &str) -> Option<Sensors> {
                 throttling.as_ref().and_then(|t| output(0, |to| (t.reasons)(card, to)).ok());
             peak.name.clone_from(&name);
             peak.temperature_c = celsius.map(f64::from);
-            peak.power_w =
-                output(0, |to| (nvml.milliwatts)(card, to)).ok().map(|mw| f64::from(mw) / 1e3);
+            let instant = fields.as_ref().and_then(|fields| {
+                let field = output(Field::of(c::INSTANT_MILLIWATTS), |to| {
+                    (fields.read)(card, 1, to.cast())
+                });
+                field.ok().filter(|field| field.status == 0).map(|field| field.value)
+            });
+            // On most cards this other reading is a mean over a second, which outlasts the samples.
+            let milliwatts = instant.or_else(|| output(0, |to| (nvml.milliwatts)(card, to)).ok());
+            peak.power_w = milliwatts.map(|mw| f64::from(mw) / 1e3);
             peak.core_clock_mhz = clock(c::CORE_CLOCK).map(|mhz| [mhz.into(); 2]);
             peak.memory_clock_mhz = clock(c::MEMORY_CLOCK).map(|mhz| [mhz.into(); 2]);
             let active = REASONS.iter().filter(|(bits, _)| reasons.unwrap_or(0) & bits != 0);

@@ -8,7 +8,7 @@ use kernelmark_core::{DType, ErrorKind, ToProblem};
 
 use super::{skip, toolkits};
 use crate::backends::cuda::ceiling::UNITS;
-use crate::backends::cuda::compiler::{Binary, Compiler, HOLD, OPERATIONS, PROBES, Source};
+use crate::backends::cuda::compiler::{Binary, Compiler, EVICT, HOLD, OPERATIONS, PROBES, Source};
 use crate::backends::cuda::launcher::OVERHEAD;
 use crate::backends::cuda::lower::Schedule;
 use crate::backends::cuda::vendor::Vendor;
@@ -16,9 +16,9 @@ use crate::backends::cuda::vendor::Vendor;
 const NEWEST_DRIVER: [i32; 2] = [99, 0];
 
 /// The instantiations that shapes on both sides of every threshold lead to.
-fn every_instance(dtype: DType) -> Vec<String> {
+fn every_instance(dtype: DType, has_mma: bool) -> Vec<String> {
     let cases = [
-        "matmul:m={1,5,2048},n={1,8,9,2048},k={8,9},ta={0,1},tb={0,1}",
+        "matmul:m={1,5,8,2048},n={1,8,9,2048},k={8,9},ta={0,1},tb={0,1}",
         "attention:q_len={1,8,2048},kv_len={2048,2049},dim={8,9,128,256}",
         "attention_block:tokens=8,hidden={16,18},heads=2",
         "softmax:rows=1,cols={8,9}",
@@ -41,7 +41,7 @@ fn every_instance(dtype: DType) -> Vec<String> {
     let mut instances = BTreeSet::new();
     for graph in graphs {
         for fuses in [true, false] {
-            let schedule = Schedule::new(&graph, fuses, 108).unwrap();
+            let schedule = Schedule::new(&graph, fuses, 108, has_mma).unwrap();
             instances.extend(schedule.kernels().into_iter().map(str::to_owned));
         }
     }
@@ -54,7 +54,7 @@ fn the_shapes_reach_every_kernel_of_the_source() {
         regex_lite::Regex::new(r"__global__ void(?: __launch_bounds__\(.*?\))?\s(\w+)\(");
     let declared: BTreeSet<&str> =
         declared.unwrap().captures_iter(OPERATIONS.text).map(|c| c.extract::<1>().1[0]).collect();
-    let instances = every_instance(DType::F16);
+    let instances = every_instance(DType::F16, true);
     let reached = instances.iter().filter_map(|instance| instance.split('<').next()).collect();
     assert_eq!(declared, reached);
     assert_eq!(declared.len(), OPERATIONS.text.matches("__global__").count());
@@ -81,11 +81,14 @@ fn assert_all_in_registers(binary: &Binary, kernels: usize, pattern: &str) {
 }
 
 fn compile_everything(compiler: &Compiler, local_memory: &str, units: &[&str]) {
-    let instances: Vec<_> = [DType::F32, DType::F16, DType::BF16].map(every_instance).concat();
+    let of_type = |dtype| every_instance(dtype, units.contains(&"mma_bf16"));
+    let instances: Vec<_> = [DType::F32, DType::F16, DType::BF16].map(of_type).concat();
     let instances: Vec<&str> = instances.iter().map(String::as_str).collect();
     let binary = compiler.compile(&OPERATIONS, &instances).unwrap();
     assert_all_in_registers(&binary, instances.len(), local_memory);
-    assert_all_in_registers(&compiler.compile(&HOLD, &[]).unwrap(), 1, local_memory);
+    for source in [HOLD, EVICT] {
+        assert_all_in_registers(&compiler.compile(&source, &[]).unwrap(), 1, local_memory);
+    }
     let overhead = ["empty<float>", "count<float>", "tag<18446744073709551615ull>", "saxpy<float>"];
     assert_all_in_registers(&compiler.compile(&OVERHEAD, &overhead).unwrap(), 4, local_memory);
     compile_probes(compiler, local_memory, units);
@@ -126,6 +129,14 @@ fn nvrtc_compiles_the_probes_for_older_and_newer_cards() {
     let turing = ["fma_f32", "fma_f64", "fma_f16x2", "mma_f16_k8"];
     nvrtc([7, 5]).inspect(|nvrtc| compile_probes(nvrtc, STACK_FRAME, &turing));
     nvrtc([12, 0]).inspect(|nvrtc| compile_probes(nvrtc, STACK_FRAME, AMPERE));
+}
+
+#[test]
+fn a_kernel_may_use_every_instruction_of_its_card() {
+    let text = r#"__global__ void fence() { asm volatile("wgmma.fence.sync.aligned;"); }"#;
+    let Some(nvrtc) = nvrtc([9, 0]) else { return };
+    let binary = nvrtc.compile(&Source { name: "fence.cu", text }, &[]).unwrap();
+    assert!(binary.image.starts_with(b"\x7fELF"));
 }
 
 #[test]

@@ -64,15 +64,22 @@ fn signatures() -> Vec<Signature> {
         driver::CudaOnly::signatures(),
         driver::HipOnly::signatures(),
         #[cfg(feature = "files")]
-        crate::backends::cuda::ffi::function::Attributes::signatures(),
-        #[cfg(feature = "files")]
-        crate::backends::cuda::ffi::function::SetAttribute::signatures(),
-        #[cfg(feature = "files")]
-        crate::backends::cuda::ffi::function::Parameters::signatures(),
+        {
+            use crate::backends::cuda::ffi::function::*;
+            let of_kernels =
+                [Attributes::signatures(), SetAttribute::signatures(), Parameters::signatures()];
+            [
+                of_kernels,
+                [Variables::signatures(), StreamWaits::signatures(), Clusters::signatures()],
+            ]
+            .concat()
+            .concat()
+        },
         rtc::Rtc::signatures(),
         rtc::NvrtcOnly::signatures(),
         cublas::Cublas::signatures(),
         nvml::Nvml::signatures(),
+        nvml::Fields::signatures(),
         nvml::Temperature::signatures(),
         nvml::Throttling::signatures(),
         rocm_smi::RocmSmi::signatures(),

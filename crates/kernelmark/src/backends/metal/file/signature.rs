@@ -120,8 +120,7 @@ fn give(
         _ if fields.is_empty() => {
             return Err("which holds more than numbers and vectors".to_owned());
         }
-        Argument::Scalar(scalar) => std::slice::from_ref(scalar),
-        Argument::Group(scalars) => scalars,
+        _ => argument.scalars(),
     };
-    pack(scalars, fields, size).map(Given::Bytes)
+    pack(&scalars, fields, size).map(Given::Bytes)
 }

@@ -21,7 +21,7 @@ impl Unit {
         let mut unit = Self { text: String::new(), is_fast_math: true, entries: Vec::new() };
         unit.apply(&source.split_flags(recipe.file.flags()).1)
             .map_err(|error| error.at(&source.name))?;
-        let own = source.with_macros(recipe.tunables)?;
+        let own = source.with_macros(&recipe.macros)?;
         // What comes before the file's first line is the tunables.
         let (macros, own) = own.split_once(&line_one_of(&source.name)).unwrap_or(("", &own));
         unit.text += macros;
@@ -31,8 +31,7 @@ impl Unit {
             // A template is compiled only if it is instantiated, and only once for each instance.
             let first = recipe.steps.iter().position(|other| other.entry == step.entry);
             let alias = format!("kernelmark_entry_{}", first.unwrap_or(index));
-            let (is_template, entry) =
-                (step.entry.contains('<'), step.entry.replace("__nv_bfloat16", "bfloat"));
+            let (is_template, entry) = (step.entry.contains('<'), step.entry.clone());
             if is_template && first == Some(index) {
                 unit.text += &format!(
                     "template [[host_name(\"{alias}\")]] [[kernel]] decltype({entry}) {entry};\n"

@@ -29,7 +29,7 @@ fn with_recipe<T>(
 fn preprocessed(text: &str) -> Option<String> {
     let mut command = Command::new("cc");
     command.args(["-E", "-P", "-x", "c", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut child = command.spawn().inspect_err(|_| eprintln!("skipped, for want of cc")).ok()?;
+    let mut child = command.spawn().inspect_err(|error| test_support::skip("cc", error)).ok()?;
     child.stdin.take()?.write_all(text.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success(), "{text}");

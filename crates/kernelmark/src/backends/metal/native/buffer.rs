@@ -11,7 +11,7 @@ use objc2_metal::{MTLBuffer, MTLDevice, MTLResourceOptions};
 use super::Object;
 use super::dispatch::Argument;
 use super::queue::Queue;
-use crate::backends::ensure_holds;
+use crate::backends::support::ensure_holds;
 
 pub struct MetalBuffer {
     queue: Rc<Queue>,
@@ -49,12 +49,15 @@ impl MetalBuffer {
             Error::unsupported("the tensors are on another device than the kernel")
         })?;
         ensure_holds(own.raw.length(), binding.offset, binding.bytes)?;
+        // Shaders move whole vectors.
+        binding.ensure_aligned(16)?;
         Ok(Argument::Buffer(own.raw.clone(), binding.offset))
     }
 
     /// Where `len` bytes from `offset` are, once the GPU has finished with them.
     fn idle_at(&self, offset: usize, len: usize) -> Result<*mut u8> {
         ensure_holds(self.raw.length(), offset, len)?;
+        self.queue.wait_for_submitters();
         self.queue.synchronize()?;
         Ok(self.raw.contents().as_ptr().cast::<u8>().wrapping_add(offset))
     }

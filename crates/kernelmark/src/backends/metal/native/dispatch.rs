@@ -170,7 +170,7 @@ impl<'a> Translated<'a> {
         let arguments = operands.iter().map(|(_, place)| match find(place.slot) {
             Argument::Buffer(buffer, start) => {
                 let offset = start + place.start * place.dtype.size();
-                crate::backends::ensure_holds(buffer.length(), offset, place.bytes())?;
+                crate::backends::support::ensure_holds(buffer.length(), offset, place.bytes())?;
                 Ok(Argument::Buffer(buffer, offset))
             }
             Argument::Inline(_) => Err(Error::failed(format!("{name} takes only buffers"))),

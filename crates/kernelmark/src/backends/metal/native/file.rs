@@ -7,14 +7,14 @@ use objc2_metal::MTLCompileOptions;
 use super::Metal;
 use super::buffer::MetalBuffer;
 use super::dispatch::{Argument, Dispatch, Library};
-use super::kernel::Program;
+use super::kernel::PreparedPipelines;
 use super::reflection::reflect;
 use crate::backends::metal::file::signature::{Given, arguments};
 use crate::backends::metal::file::source::Unit;
 use crate::files::{Recipe, Runner};
 
 // Metal keeps its own cache.
-pub(crate) static RUNNER: Runner = Runner { build: |_, _| Ok(()), prepare };
+pub(crate) static RUNNER: Runner = Runner::on_the_device(prepare);
 
 fn prepare<'a>(
     device: &'a dyn Device,
@@ -52,5 +52,5 @@ fn prepare<'a>(
         }
     }
     let detail = format!("fast math {}", if unit.is_fast_math { "on" } else { "off" });
-    Ok(Box::new(Program { queue, calls, detail }))
+    Ok(Box::new(PreparedPipelines { queue, calls, detail }))
 }

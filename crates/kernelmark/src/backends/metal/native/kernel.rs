@@ -9,8 +9,8 @@ use super::Metal;
 use super::buffer::MetalBuffer;
 use super::dispatch::{Dispatch, Translated};
 use super::queue::Queue;
+use crate::backends::support::bound_graph;
 use crate::backends::wgsl::lower::{Lowering, Style, Target};
-use crate::backends::{graph_of, switch};
 
 /// Within this, no shader's arithmetic on indices overflows 32 bits.
 const BINDING_BYTES: usize = 1 << 31;
@@ -25,11 +25,11 @@ pub struct BuiltIn {
 impl BuiltIn {
     pub fn choose(choice: &KernelChoice) -> Result<Self> {
         let style = Style::of(choice, "metal")?;
-        if switch(choice, "bounds_checks")? == Some(true) {
+        if choice.switch("bounds_checks")? == Some(true) {
             return Err(Error::unsupported("the Metal backend adds no bounds checks")
                 .with_help("MTL_SHADER_VALIDATION=1 turns on Metal's own"));
         }
-        Ok(Self { name: choice.to_string(), style, uses_subgroups: switch(choice, "subgroups")? })
+        Ok(Self { name: choice.to_string(), style, uses_subgroups: choice.switch("subgroups")? })
     }
 }
 
@@ -44,7 +44,7 @@ impl Kernel for BuiltIn {
         problem: &Problem,
         copies: &[Vec<Binding>],
     ) -> Result<Box<dyn Launch + 'a>> {
-        let (metal, graph) = (Metal::of(device)?, graph_of(problem)?);
+        let (metal, graph) = (Metal::of(device)?, bound_graph(problem, copies)?);
         let (queue, has_subgroups) = (&metal.queue, metal.has_subgroups());
         if self.uses_subgroups == Some(true) && !has_subgroups {
             return Err(Error::unsupported(format!("{} has no subgroups", metal.info.adapter)));
@@ -78,18 +78,18 @@ impl Kernel for BuiltIn {
         let calls = copies.iter().map(bind).collect::<Result<_>>()?;
         let names: Vec<&str> = shaders.iter().map(|shader| shader.name).collect();
         let detail = format!("translated from WGSL: {}", names.join(" + "));
-        Ok(Box::new(Program { queue, calls, detail }))
+        Ok(Box::new(PreparedPipelines { queue, calls, detail }))
     }
 }
 
-pub struct Program<'a> {
+pub struct PreparedPipelines<'a> {
     pub queue: &'a Queue,
     /// One call's dispatches, for each copy of the tensors.
     pub calls: Vec<Vec<Dispatch>>,
     pub detail: String,
 }
 
-impl Launch for Program<'_> {
+impl Launch for PreparedPipelines<'_> {
     fn launch(&mut self, copy: usize) -> Result<()> {
         self.repeat(copy, 1)
     }

@@ -1,17 +1,19 @@
 //! The kernels of `overhead`, launched through this backend or straight on objc2-metal.
 
+use std::rc::Rc;
+
 use kernelmark_core::launcher::{Launcher, Submitter, Work};
 use kernelmark_core::record::Style;
 use kernelmark_core::{Error, Result};
 use objc2::rc::autoreleasepool;
 use objc2_metal::{MTLCommandBuffer, MTLCommandQueue};
 
+use super::Metal;
 use super::buffer::MetalBuffer;
 use super::dispatch::{Argument, Dispatch, Library};
 use super::messages::Messages;
-use super::queue::{Queue, Recording};
-use super::{Metal, Object};
-use crate::backends::validate_work;
+use super::queue::{Newest, Queue, Recording};
+use crate::backends::support::validate_work;
 
 /// A group of 256 threads covers 1,024 elements.
 const SAXPY: &str = "
@@ -67,7 +69,7 @@ impl Launcher for Metal {
                 call: [dispatch],
                 retains_resources: style == Style::Retained,
                 recorded: None,
-                newest: None,
+                newest: queue.register_submitter(),
             }),
             Style::Autoreleased => Box::new(Messages::sent(queue, dispatch)?),
             Style::Raw => Box::new(Messages::resolved(queue, dispatch)?),
@@ -115,7 +117,7 @@ struct Typed<'a> {
     /// Whether a command buffer keeps its pipelines and buffers alive. `call` does so anyway.
     retains_resources: bool,
     recorded: Option<Recording>,
-    newest: Option<Object<dyn MTLCommandBuffer>>,
+    newest: Rc<Newest>,
 }
 
 impl Submitter for Typed<'_> {
@@ -132,7 +134,9 @@ impl Submitter for Typed<'_> {
     }
 
     fn submit(&mut self) -> Result<()> {
-        self.newest = self.recorded.take().map(Recording::commit).or(self.newest.take());
+        if let Some(recording) = self.recorded.take() {
+            self.newest.replace(Some(recording.commit()));
+        }
         Ok(())
     }
 
@@ -143,7 +147,7 @@ impl Submitter for Typed<'_> {
     }
 
     fn dispatch_ahead(&mut self) -> Result<()> {
-        let last = self.newest.clone();
+        let last = self.newest.borrow().clone();
         self.dispatch(1)?;
         last.inspect(|buffer| buffer.waitUntilCompleted());
         Ok(())

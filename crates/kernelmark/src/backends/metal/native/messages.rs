@@ -1,19 +1,19 @@
 //! Launching by bare Objective-C messages, whose objects are left to an autorelease pool.
 
-use std::ffi::c_void;
 use std::mem::transmute;
-use std::ptr::null_mut;
+use std::rc::Rc;
 
 use kernelmark_core::launcher::Submitter;
 use kernelmark_core::{Error, Result};
-use objc2::ffi::{objc_autoreleasePoolPop, objc_autoreleasePoolPush, objc_msgSend};
+use objc2::ffi::objc_msgSend;
 use objc2::rc::{Retained, autoreleasepool};
 use objc2::runtime::{AnyClass, AnyObject, Imp, Sel};
 use objc2::{Message, sel};
 use objc2_metal::{MTLCommandBuffer, MTLCommandEncoder, MTLCommandQueue, MTLSize};
 
+use super::Object;
 use super::dispatch::{Argument, Dispatch};
-use super::queue::Queue;
+use super::queue::{Newest, Queue};
 
 type Id = *mut AnyObject;
 
@@ -75,18 +75,16 @@ impl Methods {
     }
 }
 
-/// Its pool is opened by the first recording and drained by the wait. Pools nest, so between those
-/// two, no pool that was opened before them may end.
+/// Each recording has a pool of its own, from which only the command buffer is retained. A pool that
+/// stayed open between calls could be drained by the caller, since pools nest.
 pub struct Messages<'a> {
     queue: &'a Queue,
     dispatch: Dispatch,
     methods: Methods,
     /// The classes that the methods were found in, which are the only ones that they are right for.
     classes: Option<[&'static AnyClass; 3]>,
-    pool: Option<*mut c_void>,
-    /// Command buffers in the pool, or null.
-    recorded: Id,
-    newest: Id,
+    recorded: Option<Object<dyn MTLCommandBuffer>>,
+    newest: Rc<Newest>,
 }
 
 impl<'a> Messages<'a> {
@@ -121,8 +119,8 @@ impl<'a> Messages<'a> {
         methods: Option<Methods>,
         classes: Option<[&'static AnyClass; 3]>,
     ) -> Result<Self> {
-        let (methods, none) = (methods.ok_or_else(unresolved)?, null_mut());
-        Ok(Self { queue, dispatch, methods, classes, pool: None, recorded: none, newest: none })
+        let (methods, newest) = (methods.ok_or_else(unresolved)?, queue.register_submitter());
+        Ok(Self { queue, dispatch, methods, classes, recorded: None, newest })
     }
 
     /// # Safety
@@ -136,10 +134,10 @@ impl<'a> Messages<'a> {
         is_known.then_some(object).ok_or_else(unresolved)
     }
 
-    fn wait_for(&self, buffer: Id) {
-        if !buffer.is_null() {
-            // SAFETY: it is a committed command buffer, which the pool keeps alive.
-            unsafe { send!(buffer, self.methods.wait) };
+    fn wait_for(&self, buffer: Option<Object<dyn MTLCommandBuffer>>) {
+        if let Some(buffer) = buffer {
+            // SAFETY: it is a committed command buffer, and is retained.
+            unsafe { send!(id(&buffer), self.methods.wait) };
         }
     }
 }
@@ -155,8 +153,7 @@ impl Submitter for Messages<'_> {
             (&self.methods, &self.dispatch);
         // SAFETY: each method is called on an object of its class, with the types that Metal's
         // headers give it. `dispatch` was checked when it was bound, and outlives the wait.
-        unsafe {
-            self.pool.get_or_insert_with(|| objc_autoreleasePoolPush());
+        let recorded = autoreleasepool(|_| unsafe {
             let buffer = self.accept(BUFFER, send!(id(&self.queue.raw), methods.begin; Id))?;
             let encoder = self.accept(ENCODER, send!(buffer, methods.encoder; Id))?;
             for _ in 0..launches {
@@ -176,31 +173,30 @@ impl Submitter for Messages<'_> {
                 send!(encoder, methods.dispatch, *grid => MTLSize, *block => MTLSize);
             }
             send!(encoder, methods.end);
-            self.recorded = buffer;
-        }
+            let retained: Option<Object<dyn MTLCommandBuffer>> = Retained::retain(buffer.cast());
+            Ok::<_, Error>(retained)
+        });
+        self.recorded = recorded?;
         Ok(())
     }
 
     fn submit(&mut self) -> Result<()> {
-        if !self.recorded.is_null() {
-            self.newest = std::mem::replace(&mut self.recorded, null_mut());
+        if let Some(buffer) = self.recorded.take() {
             // SAFETY: it has ended, and is committed only this once.
-            unsafe { send!(self.newest, self.methods.commit) };
+            unsafe { send!(id(&buffer), self.methods.commit) };
+            self.newest.replace(Some(buffer));
         }
         Ok(())
     }
 
     /// Every launch writes the same buffer, so the newest is the last to end.
     fn wait(&mut self) -> Result<()> {
-        self.wait_for(self.newest);
-        (self.recorded, self.newest) = (null_mut(), null_mut());
-        // SAFETY: it is the innermost pool, and nothing in it is referred to any more.
-        self.pool.take().inspect(|pool| unsafe { objc_autoreleasePoolPop(*pool) });
+        self.wait_for(self.newest.take());
         Ok(())
     }
 
     fn dispatch_ahead(&mut self) -> Result<()> {
-        let last = self.newest;
+        let last = self.newest.borrow().clone();
         self.dispatch(1)?;
         self.wait_for(last);
         Ok(())

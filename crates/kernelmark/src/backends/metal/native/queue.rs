@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
 use std::time::Instant;
 
 use kernelmark_core::device::{Clock, Timer};
@@ -19,6 +20,9 @@ use super::dispatch::Dispatch;
 
 /// Recorded dispatches take memory, so a longer batch is committed in parts.
 const MOST_RECORDED: usize = 1 << 16;
+
+/// The last command buffer that a probe's submitter has committed by itself, until it has waited.
+pub type Newest = RefCell<Option<Object<dyn MTLCommandBuffer>>>;
 
 /// A command buffer with its one encoder, whose dispatches run in turn.
 pub struct Recording {
@@ -67,6 +71,7 @@ pub struct Queue {
     pub raw: Object<dyn MTLCommandQueue>,
     recording: RefCell<Option<Recording>>,
     running: RefCell<VecDeque<Object<dyn MTLCommandBuffer>>>,
+    submitters: RefCell<Vec<Weak<Newest>>>,
     /// The GPU's time on the buffers that have finished. It is NaN once one has had no usable time.
     busy_ns: Cell<f64>,
 }
@@ -76,8 +81,8 @@ impl Queue {
         let raw = device.newCommandQueue().ok_or_else(|| {
             Error::failed(format!("Metal gave no command queue for {}", device.name()))
         })?;
-        let (recording, running, busy_ns) = Default::default();
-        Ok(Self { device: device.clone(), raw, recording, running, busy_ns })
+        let (recording, running, submitters, busy_ns) = Default::default();
+        Ok(Self { device: device.clone(), raw, recording, running, submitters, busy_ns })
     }
 
     pub fn launch(&self, call: &[Dispatch], calls: u64) -> Result<()> {
@@ -126,6 +131,21 @@ impl Queue {
             }
         }
         outcome
+    }
+
+    /// Where a submitter that bypasses this queue shows what it has running.
+    pub fn register_submitter(&self) -> Rc<Newest> {
+        let newest = Rc::new(Newest::default());
+        let mut submitters = self.submitters.borrow_mut();
+        submitters.retain(|known| known.strong_count() > 0);
+        submitters.push(Rc::downgrade(&newest));
+        newest
+    }
+
+    pub fn wait_for_submitters(&self) {
+        for newest in self.submitters.borrow().iter().filter_map(Weak::upgrade) {
+            newest.take().inspect(|buffer| buffer.waitUntilCompleted());
+        }
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -15,12 +15,28 @@ use self::reflect::{Entry, Resource, Shader};
 use super::Wgpu;
 use super::buffer::GpuBuffer;
 use super::gpu::{Dispatch, Gpu};
-use super::kernel::Program;
+use super::kernel::PreparedShaders;
 use super::pipeline::{OVERHANG, buffer_layout};
-use crate::files::{Recipe, Runner, Step, mask};
+use crate::files::{Expanded, Inspection, Recipe, Runner, Step, ensure_no_architecture, mask};
 
 // A driver keeps its own cache.
-pub(crate) static RUNNER: Runner = Runner { build: |_, _| Ok(()), prepare };
+pub(crate) static RUNNER: Runner = Runner { build: |_, _| Ok(()), prepare, inspect };
+
+fn inspect(recipe: &Recipe, architecture: Option<&str>) -> Result<Inspection> {
+    ensure_no_architecture(architecture)?;
+    let shader = Shader::parse(&recipe.file.source().name, &Expanded::of(recipe)?)?;
+    let describe = |step: &Step| {
+        let Entry { workgroup_size: [x, y, z], workgroup_bytes, .. } =
+            shader.entry(step, recipe)?;
+        let shared = bytes(workgroup_bytes as f64);
+        Ok((
+            step.entry.clone(),
+            format!("workgroups of {x} × {y} × {z}, {shared} of workgroup memory"),
+        ))
+    };
+    let kernels = recipe.steps.iter().map(describe).collect::<Result<_>>()?;
+    Ok(Inspection { compiler: "naga".to_owned(), kernels, warnings: String::new() })
+}
 
 fn elsewhere() -> Error {
     Error::unsupported("a WGSL kernel needs its tensors on a wgpu device")
@@ -33,8 +49,8 @@ fn prepare<'a>(
 ) -> Result<Box<dyn Launch + 'a>> {
     let device: &Wgpu = (device as &dyn Any).downcast_ref().ok_or_else(elsewhere)?;
     let (gpu, source) = (&device.gpu, recipe.file.source());
-    let text = source.with_constants(recipe.tunables);
-    let (shader, code) = (Shader::parse(&source.name, &text)?, mask(&text));
+    let expanded = Expanded::of(recipe)?;
+    let (shader, text) = (Shader::parse(&source.name, &expanded)?, &expanded.text);
     if shader.uses_f16() && !gpu.has(wgpu::Features::SHADER_F16) {
         return Err(Error::unsupported(format!("{} has no f16 in shaders", gpu.info.name)));
     }
@@ -59,7 +75,7 @@ fn prepare<'a>(
         })
     })?;
     // A shader that asks for a binding's length must hear the tensor's own.
-    let overhang = if code.contains("arrayLength") { 0 } else { OVERHANG };
+    let overhang = if mask(text).contains("arrayLength") { 0 } else { OVERHANG };
     let mut calls: Vec<Vec<Dispatch>> = copies.iter().map(|_| Vec::new()).collect();
     for (step, entry) in recipe.steps.iter().zip(&entries) {
         let (layout, pipeline) = pipeline(gpu, &module, step, entry)?;
@@ -75,7 +91,11 @@ fn prepare<'a>(
         gpu.info.backend,
         bytes(shared as f64)
     );
-    Ok(Box::new(Program { device, calls: calls.into_iter().map(Rc::from).collect(), detail }))
+    Ok(Box::new(PreparedShaders {
+        device,
+        calls: calls.into_iter().map(Rc::from).collect(),
+        detail,
+    }))
 }
 
 fn ensure_within_limits(gpu: &Gpu, step: &Step, entry: &Entry) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What a shader itself says that it takes, held against the header's arguments.
 
 use kernelmark_core::suggest::unknown;
-use kernelmark_core::{DType, Error, Result};
+use kernelmark_core::{DType, Result};
 use wgpu::BufferBindingType;
 use wgpu::naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use wgpu::naga::{
@@ -9,7 +9,7 @@ use wgpu::naga::{
 };
 
 use crate::backends::packing::{Field, pack};
-use crate::files::{Argument, Recipe, Step, excerpt};
+use crate::files::{Argument, Expanded, Recipe, Step, does_not_compile};
 
 /// No list of scalars is near this long, and an array in a uniform may be.
 const MOST_FIELDS: usize = 4096;
@@ -42,9 +42,9 @@ fn spell(scalar: naga::Scalar) -> String {
 }
 
 impl Shader {
-    pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let refuse =
-            |log: String| Error::failed(format!("{name} does not compile{}", excerpt(&log)));
+    pub fn parse(name: &str, expanded: &Expanded) -> Result<Self> {
+        let text = &expanded.text;
+        let refuse = |log: String| does_not_compile(name, &expanded.relocate(&log));
         let module = naga::front::wgsl::parse_str(text)
             .map_err(|error| refuse(error.emit_to_string_with_path(text, name)))?;
         // wgpu holds it to the device's own capabilities afterwards.
@@ -143,10 +143,9 @@ impl Shader {
             _ if self.module.types[global.ty].inner.is_dynamically_sized(&self.module.types) => {
                 return Err("which is an array".to_owned());
             }
-            Argument::Scalar(scalar) => std::slice::from_ref(scalar),
-            Argument::Group(scalars) => scalars,
+            _ => argument.scalars(),
         };
-        pack(scalars, &fields, self.size_of(global.ty)).map(Resource::Scalars)
+        pack(&scalars, &fields, self.size_of(global.ty)).map(Resource::Scalars)
     }
 
     fn flatten(&self, ty: Handle<Type>, name: &str, offset: usize, fields: &mut Vec<Field>) {

@@ -1,4 +1,4 @@
-// Joins the parts of a split decode. A part that saw no key has the LOWEST top, and so no weight.
+// Joins the parts of a split decode. A part that saw no key has the LOWEST top, and sums of zero.
 
 const VECTORS = (DIM + 3u) / 4u;
 

@@ -11,6 +11,10 @@ fn masked(scores: vec4f, key: u32, query: u32) -> vec4f {
     return select(vec4f(LOWEST), SCALE * scores, inside(key, visible_keys(query)));
 }
 
+fn weights_of(scores: vec4f, top: f32, key: u32, query: u32) -> vec4f {
+    return select(vec4f(), exp(scores - top), inside(key, visible_keys(query)));
+}
+
 fn scale_rows(rows: mat4x4f, factors: vec4f) -> mat4x4f {
     return mat4x4f(rows[0] * factors.x, rows[1] * factors.y, rows[2] * factors.z, rows[3] * factors.w);
 }
@@ -89,15 +93,14 @@ fn run(group: u32, thread: u32) {
             masked(raw[3], key, query + 3u),
         );
         let own_tops = vec4f(max_of(scores[0]), max_of(scores[1]), max_of(scores[2]), max_of(scores[3]));
-        // Every query sees the first key, so these are real scores and masked ones get no weight.
         let new_tops = max(tops, across_threads(own_tops, thread, true));
         let fades = exp(tops - new_tops);
         tops = new_tops;
         let own = mat4x4f(
-            exp(scores[0] - tops.x),
-            exp(scores[1] - tops.y),
-            exp(scores[2] - tops.z),
-            exp(scores[3] - tops.w),
+            weights_of(scores[0], tops.x, key, query),
+            weights_of(scores[1], tops.y, key, query + 1u),
+            weights_of(scores[2], tops.z, key, query + 2u),
+            weights_of(scores[3], tops.w, key, query + 3u),
         );
         totals = totals * fades + vec4f(sum_of(own[0]), sum_of(own[1]), sum_of(own[2]), sum_of(own[3]));
         let at = thread / 16u * 4u * PITCH + thread % 16u;

@@ -1,8 +1,9 @@
 // What every shader may use. Each defines `run(group, thread)`, and is given its sizes as constants
 // and its tensors as functions: see `shader.rs` and `access.rs`.
 
-// Stands in for minus infinity, which WGSL may assume away.
-const LOWEST = -3.0e38f;
+// The lowest finite f32. A maximum starts from it, since WGSL has no constant for minus infinity.
+// A real score can equal it, so a mask must also set the weights that it hides to zero.
+const LOWEST = -0x1.fffffep127f;
 
 // Which of the four elements from `col` on come before `len`.
 fn inside(col: u32, len: u32) -> vec4<bool> {

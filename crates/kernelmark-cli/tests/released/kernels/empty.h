@@ -1,0 +1,1 @@
+// A file that the flags name is part of the kernel.
