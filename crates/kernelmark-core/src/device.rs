@@ -369,6 +369,13 @@ pub trait Launch {
     /// Gets ready after another kernel has run, such as by setting a library's thread count.
     fn resume(&mut self) {}
 
+    /// As [`resume`](Self::resume), before a call in which only the arithmetic matters. It need not wait
+    /// for its threads to get cores, which on a busy machine takes longer than most calls.
+    #[doc(hidden)]
+    fn resume_without_waiting(&mut self) {
+        self.resume();
+    }
+
     /// Puts the kernel's threads to sleep, so that they do not slow the next kernel.
     fn rest(&mut self) {}
 

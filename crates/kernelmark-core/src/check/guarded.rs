@@ -14,6 +14,8 @@ const GUARD: usize = 1024;
 pub(crate) const UNWRITTEN: [u8; 2] = 0x7fea_u16.to_le_bytes();
 /// Large tensors are filled and compared a piece at a time, so that no second copy is needed.
 const PIECE: usize = 1 << 20;
+/// A buffer up to this size is inspected in one read, since each read from a GPU is a round trip.
+const READ_AT_ONCE: usize = 64 << 10;
 
 pub(crate) struct Guarded {
     pub spec: TensorSpec,
@@ -88,10 +90,24 @@ impl Guarded {
         self.buffer.read(self.binding(copy).offset, &mut bytes).map(|()| bytes)
     }
 
-    pub fn ensure_guards_intact(&self) -> Result<()> {
+    /// Confirms that the guards are as they were written, and so are the `contents` of an input.
+    pub fn ensure_intact(&self, contents: Option<&[u8]>) -> Result<()> {
+        let size = GUARD + self.copies * stride(&self.spec);
+        let mut whole = Vec::new();
+        if size <= READ_AT_ONCE {
+            whole.resize(size, 0);
+            self.buffer.read(0, &mut whole)?;
+        }
+        self.ensure_guards_intact(&whole)?;
+        contents.map_or(Ok(()), |bytes| self.ensure_holds(&whole, bytes))
+    }
+
+    fn ensure_guards_intact(&self, whole: &[u8]) -> Result<()> {
         for guard in self.guards() {
             let pattern = self.pattern.repeat(guard.len().div_ceil(2));
-            let Some((changed, first)) = self.changes(guard.start, &pattern[..guard.len()])? else {
+            let Some((changed, first)) =
+                self.changes(whole, guard.start, &pattern[..guard.len()])?
+            else {
                 continue;
             };
             let (changed, name) = (count(changed, "element"), &self.spec.name);
@@ -121,10 +137,9 @@ impl Guarded {
         Ok(true)
     }
 
-    /// Confirms that an input is as it was written.
-    pub fn ensure_holds(&self, bytes: &[u8]) -> Result<()> {
+    fn ensure_holds(&self, whole: &[u8], bytes: &[u8]) -> Result<()> {
         for start in self.starts() {
-            if let Some((changed, first)) = self.changes(start, bytes)? {
+            if let Some((changed, first)) = self.changes(whole, start, bytes)? {
                 let (changed, name) = (count(changed, "element"), &self.spec.name);
                 return Err(wrong(
                     format!("{changed} of the input `{name}` changed, from index {first}"),
@@ -135,13 +150,22 @@ impl Guarded {
         Ok(())
     }
 
-    /// How many elements from `offset` differ from `original`, and the first.
-    fn changes(&self, offset: usize, original: &[u8]) -> Result<Option<(usize, usize)>> {
+    /// How many elements from `offset` differ from `original`, and the first. `whole` is the buffer's
+    /// bytes, or empty if they have not been read.
+    fn changes(
+        &self,
+        whole: &[u8],
+        offset: usize,
+        original: &[u8],
+    ) -> Result<Option<(usize, usize)>> {
         let size = self.spec.dtype.size();
         let (mut found, mut present) = (None, vec![0; original.len().min(PIECE)]);
         for (number, original) in original.chunks(PIECE).enumerate() {
-            let present = &mut present[..original.len()];
-            self.buffer.read(offset + number * PIECE, present)?;
+            let (present, start) = (&mut present[..original.len()], offset + number * PIECE);
+            match whole.get(start..start + original.len()) {
+                Some(known) => present.copy_from_slice(known),
+                None => self.buffer.read(start, present)?,
+            }
             if present != original {
                 let pairs = present.chunks(size).zip(original.chunks(size)).enumerate();
                 for (index, _) in pairs.filter(|(_, (now, before))| now != before) {

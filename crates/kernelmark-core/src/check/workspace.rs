@@ -270,18 +270,14 @@ impl Workspace {
     /// Confirms that no guard, and no tensor that is only to be read, has changed.
     pub(crate) fn ensure_untouched(&self) -> Result<()> {
         for (tensor, contents) in self.tensors.iter().zip(&self.contents) {
-            tensor.ensure_guards_intact()?;
             // Reading large weights back would be most of a round's cost. The next plain check does it.
             let can_wait = self.round.is_some()
                 && tensor.spec.role == Role::Parameter
                 && tensor.spec.bytes() > 1 << 20;
-            if let Some(contents) =
-                contents.as_ref().filter(|_| !tensor.spec.role.is_written() && !can_wait)
-            {
-                tensor.ensure_holds(&contents.bytes())?;
-            }
+            let kept = contents.as_ref().filter(|_| !tensor.spec.role.is_written() && !can_wait);
+            tensor.ensure_intact(kept.map(|contents| contents.bytes()).as_deref())?;
         }
-        self.scratch.iter().try_for_each(Guarded::ensure_guards_intact)
+        self.scratch.iter().try_for_each(|scratch| scratch.ensure_intact(None))
     }
 }
 

@@ -111,7 +111,12 @@ impl KernelArm<'_> {
         let copy =
             if let Probe::Fresh(round) = probe { round as usize % self.bindings.len() } else { 0 };
         self.stage_transfers();
-        self.resume();
+        // A race shows on plain inputs too, and there may be hundreds of harsh ones.
+        if probe.is_harsh() {
+            self.launch.resume_without_waiting()
+        } else {
+            self.resume()
+        }
         let mut glimpses = self.glimpse_places();
         let start = Instant::now();
         self.time(copy, 1, true)?;

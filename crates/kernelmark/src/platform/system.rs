@@ -12,6 +12,11 @@ pub fn cores() -> usize {
 }
 
 pub fn cpu_name() -> String {
+    static NAME: OnceLock<String> = OnceLock::new();
+    NAME.get_or_init(ask_cpu_name).clone()
+}
+
+fn ask_cpu_name() -> String {
     let from_linux = || {
         let text = fs::read_to_string("/proc/cpuinfo").ok()?;
         let line = ["model name", "CPU part"]

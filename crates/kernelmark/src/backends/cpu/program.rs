@@ -37,6 +37,11 @@ pub(super) trait Executor: Sized {
     /// See [`Launch::resume`].
     fn resume(&mut self) {}
 
+    /// See [`Launch::resume_without_waiting`].
+    fn resume_without_waiting(&mut self) {
+        self.resume();
+    }
+
     /// See [`Launch::rest`].
     fn rest(&mut self) {}
 
@@ -91,6 +96,10 @@ impl<E: Executor> Launch for PreparedPlan<E> {
 
     fn resume(&mut self) {
         self.executor.resume();
+    }
+
+    fn resume_without_waiting(&mut self) {
+        self.executor.resume_without_waiting();
     }
 
     fn rest(&mut self) {

@@ -267,6 +267,9 @@ impl Executor for Steps {
         self.engine.wake();
     }
 
+    /// A call wakes the workers that it needs, and does the part of any that is late.
+    fn resume_without_waiting(&mut self) {}
+
     fn rest(&mut self) {
         self.engine.park();
     }
