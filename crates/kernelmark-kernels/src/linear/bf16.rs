@@ -101,6 +101,8 @@ pub(super) fn burn(rounds: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linear::{floats, method::Scheme};
+    use crate::simd::words::Vnni;
     use crate::{Engine, LinearOptions, WeightFormat};
 
     /// An Intel processor has these instructions but never chooses them, and the emulator is one.
@@ -115,9 +117,11 @@ mod tests {
             |len: usize| (0..len).map(|at| (at * at % 23) as f32 - 11.0).collect::<Vec<_>>();
         let (w, mut engine) = (whole(n * k), Engine::new(1).unwrap());
         let bytes: Vec<u8> = w.iter().flat_map(|weight| to_bf16(*weight).to_le_bytes()).collect();
-        let mut packed =
-            engine.pack_linear(&bytes, &LinearOptions::new(WeightFormat::Bf16, n, k)).unwrap();
-        (packed.scheme.for_few_rows, packed.scheme.for_many_rows) = (METHOD, None);
+        // Going through `pack_linear` would compile every format's microkernels a second time.
+        let scheme = floats::scheme::<Vnni, floats::Bf16>();
+        let scheme = Scheme { for_few_rows: METHOD, for_many_rows: None, ..scheme };
+        let options = LinearOptions::new(WeightFormat::Bf16, n, k);
+        let packed = engine.pack_as(scheme, &bytes, &options).unwrap();
         for m in [1, 2, 3, 5, 8, 12, 29] {
             let (x, mut out) = (whole(m * k), vec![f32::NAN; m * n]);
             engine.linear(&x, &packed, &mut out).unwrap();

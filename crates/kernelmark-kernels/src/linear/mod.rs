@@ -127,9 +127,17 @@ impl Engine {
         bytes: &[u8],
         options: &LinearOptions,
     ) -> Result<LinearWeights, Error> {
+        self.pack_as(options.scheme(self.isa()), bytes, options)
+    }
+
+    fn pack_as(
+        &mut self,
+        scheme: Scheme,
+        bytes: &[u8],
+        options: &LinearOptions,
+    ) -> Result<LinearWeights, Error> {
         let (&LinearOptions { format, outputs, terms, .. }, isa) = (options, self.isa());
         let row_bytes = options.row_bytes(bytes)?;
-        let scheme = options.scheme(isa);
         let (width, tiles) = (scheme.width(), outputs.div_ceil(scheme.width()));
         let tile_bytes = product(&[terms.div_ceil(scheme.terms), scheme.unit_bytes])?;
         let mut packed = Storage::zeroed(product(&[tiles, tile_bytes])?)?;
