@@ -1,5 +1,5 @@
 //! The tuned CPU kernels against their rivals. It rewrites the tables in `docs/cpu-speed.md` and
-//! `docs/layer-speed.md`.
+//! `docs/layer-speed.md`. On a CPU with AVX2 alone, the layers go to `docs/layer-speed-avx2.md`.
 //!
 //! `speed DEEPBENCH.csv [TABLE]…` makes those of the first page, and `speed layers [TABLE]…` the others.
 
@@ -12,6 +12,7 @@ use std::{env, fs};
 
 use kernelmark::Verdict;
 use kernelmark_core::random::Random;
+use kernelmark_kernels::Isa;
 
 use paired::{Runs, compare, median, names, summary};
 
@@ -33,8 +34,14 @@ fn main() {
         args.split_first().expect("usage: speed DEEPBENCH.csv|layers [TABLE]…");
     let is_chosen = |name: &&str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
     if deepbench == "layers" {
-        for (name, table) in layers::TABLES.into_iter().filter(|(name, _)| is_chosen(name)) {
-            rewrite("layer-speed.md", name, &table());
+        let page = match Isa::detect() {
+            Isa::Avx2 => "layer-speed-avx2.md",
+            _ => "layer-speed.md",
+        };
+        let text = fs::read_to_string(format!("{DOCS}/{page}")).unwrap();
+        let is_wanted = |name: &&str| is_chosen(name) && text.contains(&marker(name));
+        for (name, table) in layers::TABLES.into_iter().filter(|(name, _)| is_wanted(name)) {
+            rewrite(page, name, &table());
         }
         return;
     }
@@ -53,10 +60,14 @@ fn main() {
     }
 }
 
+fn marker(name: &str) -> String {
+    format!("<!-- {name} -->\n")
+}
+
 fn rewrite(page: &str, name: &str, table: &str) {
     println!("{name}\n{table}");
     let path = format!("{DOCS}/{page}");
-    let (doc, marker) = (fs::read_to_string(&path).unwrap(), format!("<!-- {name} -->\n"));
+    let (doc, marker) = (fs::read_to_string(&path).unwrap(), marker(name));
     let (before, rest) = doc.split_once(&marker).unwrap();
     let after = &rest[rest.find("<!-- end -->").unwrap()..];
     fs::write(path, format!("{before}{marker}{table}{after}")).unwrap();
